@@ -31,6 +31,8 @@ class Access(NamedTuple):
     """How many elements are touched along each dimension. None stands for one."""
     value: SSAValue | None = None
     """What is stored or loaded."""
+    combiner: str | None = None
+    """Of an atomic access: its kind as `memref.atomic_rmw` spells it, such as "addi"."""
 
 
 class MemoryAccessOpInterface(OpInterface, ABC):

@@ -1,30 +1,23 @@
-"""Models for gpu."""
+"""Models for gpu's memory and tokens."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from xdsl.dialects.builtin import SymbolRefAttr, UnrankedMemRefType
+from xdsl.dialects.builtin import UnrankedMemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...interfaces import (
     Access,
     AllocationOpInterface,
     AsyncOpInterface,
-    CallOpInterface,
     Effect,
-    FunctionOpInterface,
     OpError,
-    ReturnOpInterface,
     TokenKind,
     is_buffer,
 )
 from ...interfaces.branching import operand_segment
-from ...interfaces.threads import BarrierOpInterface, CollectiveOpInterface, ThreadScope
 from ..builders import build, segments
 from ..copies import build_clone
-from .common import accesses_of, attach_no_accesses
-
-_KERNEL_OPERANDS_SEGMENT = 11
+from .common import accesses_of
 
 
 class Alloc(AllocationOpInterface):
@@ -56,27 +49,9 @@ class Alloc(AllocationOpInterface):
         return [build("gpu.memcpy", [target, source])]
 
 
-class LaunchFunc(CallOpInterface):
-    def callee(self, op: Operation) -> SymbolRefAttr | None:
-        kernel = op.properties["kernel"]
-        assert isinstance(kernel, SymbolRefAttr)
-        return kernel
-
-    def arguments(self, op: Operation) -> Sequence[SSAValue]:
-        return operand_segment(op, _KERNEL_OPERANDS_SEGMENT)
-
-
 class AsyncToken(TokenKind):
     def build_wait(self, token: SSAValue) -> Sequence[Operation]:
         return [build("gpu.wait", [token])]
-
-
-@dataclass(frozen=True)
-class Collective(CollectiveOpInterface):
-    scope: ThreadScope | None
-
-    def agreeing(self, op: Operation, block: Sequence[int | None]) -> ThreadScope | None:
-        return None if "cluster_size" in op.properties else self.scope
 
 
 @accesses_of("gpu.dealloc")
@@ -95,16 +70,6 @@ def memset(op: Operation) -> Sequence[Access]:
 
 
 AllocationOpInterface.attach("gpu.alloc", Alloc())
-FunctionOpInterface.attach("gpu.func", FunctionOpInterface())
-ReturnOpInterface.attach("gpu.return", ReturnOpInterface())
-CallOpInterface.attach("gpu.launch_func", LaunchFunc())
 TokenKind.attach("gpu.async.token", AsyncToken())
 for _name in "alloc", "dealloc", "memcpy", "memset", "wait", "launch", "launch_func":
     AsyncOpInterface.attach(f"gpu.{_name}", AsyncOpInterface())
-attach_no_accesses("gpu.dynamic_shared_memory")
-BarrierOpInterface.attach("gpu.barrier", BarrierOpInterface())
-CollectiveOpInterface.attach("gpu.all_reduce", Collective(ThreadScope.BLOCK))
-for _name in "subgroup_reduce", "subgroup_broadcast":
-    CollectiveOpInterface.attach(f"gpu.{_name}", Collective(ThreadScope.WARP))
-for _name in "shuffle", "rotate":
-    CollectiveOpInterface.attach(f"gpu.{_name}", Collective(None))

@@ -19,7 +19,7 @@ from ...interfaces import (
 )
 from ...interfaces.branching import operand_segment
 from ..builders import build
-from ..common import element_type
+from ..common import element_type, number
 from ..copies import heap_alloc
 from ..sizes import element_bytes
 from ..textures import is_texture
@@ -82,7 +82,11 @@ def store(op: Operation) -> Sequence[Access]:
 
 @accesses_of("memref.atomic_rmw")
 def atomic(op: Operation) -> Sequence[Access]:
-    return [Access(op.operands[1], Effect.ATOMIC, op.operands[2:], value=op.operands[0])]
+    from ..arith import ATOMIC_KINDS  # Importing arith is slow, and most runs have no atomic.
+
+    value, buffer, *indices = op.operands
+    kind = ATOMIC_KINDS[number(op, "kind")]
+    return [Access(buffer, Effect.ATOMIC, indices, value=value, combiner=kind)]
 
 
 @accesses_of("memref.generic_atomic_rmw")
