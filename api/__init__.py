@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..runtime.memory_manager import PoolFigures
     from ..runtime.simulator.faults import FaultKind
     from ..runtime.simulator.settings import Figures, Settings
-    from .comparing import Comparison, compare
+    from .comparing import Comparison, compare, compare_with
     from .planning import (
         ArenaPlan,
         CapacityError,
@@ -63,6 +63,7 @@ __all__ = [
     "VerifyError",
     "argument_names",
     "compare",
+    "compare_with",
     "device_target",
     "emit",
     "entries",

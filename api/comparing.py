@@ -16,8 +16,9 @@ from ..dialects.common import shape_of
 from ..dialects.textures import is_image
 from ..interfaces import is_buffer
 from ..interfaces.bufferization import is_marked_writable
-from ..interfaces.calls import argument_attributes
+from ..interfaces.calls import argument_attributes, signature_of
 from ..syntax.context import Context
+from ..transforms.storage.planning import WORKSPACE_ATTRIBUTE
 from .running import Arguments, Fault, Pipeline, Report, prepared, run, running_errors
 
 _Differ = Callable[[Any, Any], str | None]
@@ -52,47 +53,77 @@ def compare(
 ) -> Comparison:
     """Run a function before and after `pipeline`, on the same inputs. `options` are `run`'s.
 
-    Before, it may leak, and its kernels run in lockstep: mending that is a job of pipelines.
+    Before, it may leak, and its kernels run in lockstep: fixing that is a job of pipelines.
     Only the second run uses `backend`, so that a device is compared with the simulator.
     """
-    from ..runtime.comparing import difference
-    from ..runtime.inputs import parameters
-    from ..runtime.simulator.program import find_entry
-
     module = prepared(module, None, context)
     changed = prepared(module, pipeline, context)
     lenient: dict[str, Any] = options | {"check_ownership": False, "lockstep": True}
     lenient.pop("backend", None)
     before = run(module, entry, arguments, **lenient)
+    return compare_with(before, module, changed, rtol=rtol, atol=atol, **options)
+
+
+def compare_with(
+    before: Report,
+    module: ModuleOp,
+    changed: ModuleOp,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **options: Any,
+) -> Comparison:
+    """Run `changed` on the inputs of `before`, which is a run of `module`, and compare the two."""
+    from ..runtime.comparing import difference
+    from ..runtime.simulator.program import find_entry
+
     if not before.is_finished:
         return Comparison(before, None, [])
     with running_errors():
         (_, old), (_, new) = find_entry(module, before.entry), find_entry(changed, before.entry)
-
-    # A pipeline may turn results into arguments, which the function then has to fill.
-    count = len(before.inputs)
-    types = enumerate(before.result_types)
-    shaped = [at for at, type_ in types if is_buffer(type_) or isa(type_, TensorType)]
-    moved = shaped[: max(0, len(parameters(new)) - count)]
-    blanks = [(before.results[at] == 0).astype(before.results[at].dtype) for at in moved]
-    inputs = [*before.inputs, *blanks]
-    for at, (was, now) in enumerate(zip(before.argument_types, parameters(new), strict=False)):
-        inputs[at] = _in_shape(inputs[at], was, shape_of(now.type))
+    inputs, out_parameters = _inputs_for(new, before)
     after = run(changed, before.entry, inputs, **options)
     if not after.is_finished:
         return Comparison(before, after, [])
 
     results = list(after.results)
-    for at, filled in zip(moved, after.arguments[count:], strict=False):
-        results.insert(at, filled)
+    for result, argument in out_parameters.items():
+        results.insert(result, after.arguments[argument])
     differ = partial(difference, rtol=rtol, atol=atol)
     _restore_dropped(results, before, after, differ)
     return Comparison(before, after, _differences(old, before, after, results, differ))
 
 
-def _in_shape(value: Any, old_type: Attribute, shape: tuple[int, ...] | None) -> Any:
-    """A texture that has been flattened has the same elements in another shape."""
-    is_flattened = is_image(old_type) and shape and prod(shape) == value.size
+def _inputs_for(function: Operation, before: Report) -> tuple[list[Any], dict[int, int]]:
+    """Its arguments, and for each result that has become an argument, the position of that.
+
+    A pipeline may add workspaces, and out-parameters that the function then has to fill.
+    """
+    types = signature_of(function).inputs.data
+    stated = argument_attributes(function, len(types))
+    inputs = [_in_shape(value, type_) for value, type_ in zip(before.inputs, types, strict=False)]
+    shaped = (at for at, type_ in enumerate(before.result_types) if _is_shaped(type_))
+    out_parameters: dict[int, int] = {}
+    for at in range(len(inputs), len(types)):
+        result = None if WORKSPACE_ATTRIBUTE in stated[at] else next(shaped, None)
+        if result is None:
+            inputs.append(0)
+            continue
+        out_parameters[result] = at
+        expected = before.results[result]
+        # No element starts with the value that it should get.
+        inputs.append(_in_shape((expected == 0).astype(expected.dtype), types[at]))
+    return inputs, out_parameters
+
+
+def _is_shaped(type_: Attribute) -> bool:
+    return is_buffer(type_) or isa(type_, TensorType)
+
+
+def _in_shape(value: Any, type_: Attribute) -> Any:
+    """`value` as an argument of `type_`, which may be a texture that has been flattened."""
+    shape = shape_of(type_)
+    is_flattened = is_image(type_) and shape and prod(shape) == value.size
     return value.reshape(shape) if is_flattened else value
 
 
@@ -111,15 +142,19 @@ def _differences(
 ) -> list[str]:
     if len(results) != len(before.results):
         return [f"there were {len(before.results)} results, and now there are {len(results)}"]
-    triples = enumerate(zip(before.result_types, before.results, results, strict=True))
-    outputs = [(f"result {at}", *triple) for at, triple in triples]
+    pairs = enumerate(zip(before.results, results, strict=True))
+    outputs = [(f"result {at}", *pair) for at, pair in pairs]
     stated = argument_attributes(source, len(before.names))
     for at, name in enumerate(before.names):
         if is_buffer(before.argument_types[at]) or not is_marked_writable(stated[at], False):
-            values = before.arguments[at], after.arguments[at]
-            outputs.append((f"%{name}", before.argument_types[at], *values))
+            outputs.append((f"%{name}", before.arguments[at], after.arguments[at]))
+    # A texture that has been flattened has the same elements in another shape.
+    textures = {shape_of(t) for t in (*after.result_types, *after.argument_types) if is_image(t)}
+
+    def unflattened(new: Any, old: Any) -> Any:
+        is_texture = getattr(new, "shape", None) in textures and new.size == old.size
+        return new.reshape(old.shape) if is_texture else new
+
     return [
-        f"{name} {how}"
-        for name, type_, old, new in outputs
-        if (how := differ(old, _in_shape(new, type_, shape_of(type_))))
+        f"{name} {how}" for name, old, new in outputs if (how := differ(old, unflattened(new, old)))
     ]

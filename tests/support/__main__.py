@@ -1,27 +1,12 @@
-"""Print the random program of a seed."""
+"""Print the random program of a seed, under the passes that its trial runs."""
 
 import argparse
-from functools import partial
 
-from . import divergence, kernel_programs, networks, programs, reshaping, tensor_programs
-from .programs import interleavings
-
-GENERATORS = {
-    "buffers": programs.generate,
-    "mem": partial(programs.generate, features=programs.WITH_MEM),
-    "hiding": programs.generate_hiding,
-    "interleavings": interleavings.generate,
-    "tensors": tensor_programs.generate,
-    "reshapes": reshaping.generate,
-    "networks": networks.generate,
-    "kernels": kernel_programs.generate,
-    "nested-kernels": divergence.nested_kernel,
-    "branching-kernels": divergence.branching_kernel,
-}
+from .generators import all_generators
 
 parser = argparse.ArgumentParser(prog="python -m tests.support", description=__doc__)
-parser.add_argument("generator", choices=GENERATORS)
+parser.add_argument("generator", choices=all_generators())
 parser.add_argument("seed", type=int)
-parser.add_argument("size", type=int, nargs="*", help="about how many statements, if it takes one")
 options = parser.parse_args()
-print(GENERATORS[options.generator](options.seed, *options.size))
+trial = all_generators()[options.generator](options.seed)
+print(f"// -p '{','.join(trial.passes)}'\n{trial.text}")
