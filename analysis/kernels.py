@@ -1,16 +1,15 @@
 """The kernels of a module, and what is known of how they are launched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Operation, Region
-from xdsl.utils.hints import isa
+from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 
 from ..dialects.builders import constant_int
-from ..dialects.common import integers
-from ..interfaces import CallOpInterface, FunctionOpInterface
-from ..interfaces.branching import operand_segment
+from ..dialects.models.gpu_kernels import declared_buffers, is_marked_kernel, known_sizes
+from ..interfaces import Attributions, CallOpInterface, FunctionOpInterface, LaunchOpInterface
+from ..interfaces.calls import signature_of
+from ..interfaces.launch import is_inline_launch
 from ..interfaces.walking import walk
 from .call_graph import CallGraph, ops_within
 from .control_flow import body_of
@@ -19,17 +18,19 @@ from .graphs import reachable
 Sizes = tuple[int | None, ...]
 """Along x, y and z. None where only the run decides."""
 
-_GRID_SEGMENT, _BLOCK_SEGMENT, _CLUSTER_SEGMENT = 1, 4, 7
+_LEVELS = {"thread_id": "block", "block_dim": "block", "block_id": "grid", "grid_dim": "grid"}
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     op: Operation
-    """A `gpu.func` or a `gpu.launch`."""
+    """A function, or a launch with a body."""
     grid: Sizes
     block: Sizes
     callees: Sequence[Operation]
     """The functions with bodies that it may run, at any depth."""
+    launches: Sequence[Operation]
+    """Those in the module."""
 
     @property
     def body(self) -> Region:
@@ -37,19 +38,32 @@ class Kernel:
 
     @property
     def is_inline(self) -> bool:
-        return self.op.name == "gpu.launch"
+        return is_inline_launch(self.op)
 
     @property
-    def first_shared(self) -> int:
-        """Where the buffers that the kernel declares start, among its body's arguments."""
-        if function := FunctionOpInterface.of(self.op):
-            return len(function.signature(self.op).inputs)
-        return 18 if operand_segment(self.op, _CLUSTER_SEGMENT) else 12
+    def id_arguments(self) -> Mapping[str, Sequence[BlockArgument]]:
+        launch = LaunchOpInterface.of(self.op)
+        return launch.id_arguments(self.op) if launch else {}
+
+    @property
+    def parameters(self) -> Sequence[BlockArgument]:
+        """What a launch passes to it."""
+        count = 0 if self.is_inline else len(signature_of(self.op).inputs)
+        return self.body.blocks[0].args[:count]
+
+    @property
+    def attributions(self) -> Attributions:
+        if launch := LaunchOpInterface.of(self.op):
+            return launch.attributions(self.op)
+        return declared_buffers(self.op, len(self.parameters))
 
     @property
     def first_private(self) -> int:
-        count = self.op.attributes.get("workgroup_attributions")
-        return self.first_shared + (count.value.data if isa(count, IntegerAttr) else 0)
+        return len(self.body.blocks[0].args) - len(self.attributions.private)
+
+    @property
+    def first_shared(self) -> int:
+        return self.first_private - len(self.attributions.workgroup)
 
     @property
     def regions(self) -> list[Region]:
@@ -61,16 +75,34 @@ class Kernel:
 
 
 def find_kernels(calls: CallGraph) -> list[Kernel]:
-    """A `gpu.func` counts if it is marked as a kernel, or if nothing calls it."""
+    """A function counts if it is marked as a kernel or launched, a `gpu.func` also if unused."""
     found: list[Kernel] = []
     for unit in calls.units:
         callers = calls.callers.get(unit, [])
-        if unit.name == "gpu.func" and ("gpu.kernel" in unit.attributes or not callers):
-            found.append(
-                _kernel(calls, unit, [op for op in callers if op.name == "gpu.launch_func"])
-            )
-        found += [_kernel(calls, op, [op]) for op in ops_within(unit) if op.name == "gpu.launch"]
+        launches = list(filter(LaunchOpInterface.of, callers))
+        if launches or is_marked_kernel(unit) or (unit.name == "gpu.func" and not callers):
+            found.append(_kernel(calls, unit, launches))
+        found += [_kernel(calls, op, [op]) for op in ops_within(unit) if is_inline_launch(op)]
     return found
+
+
+def launch_size(value: SSAValue, name: str, axis: int) -> int | SSAValue | None:
+    """For the id or size `name`, how large the block or grid is that the code around states."""
+    level = _LEVELS.get(name)
+    op = value.owner.parent_op()
+    while level and op is not None:
+        if LaunchOpInterface.of(op):
+            return _launched_sizes(op, level)[axis]
+        if FunctionOpInterface.of(op):
+            stated = known_sizes(op, level)
+            return stated[axis] if stated else None
+        op = op.parent_op()
+    return None
+
+
+def _launched_sizes(launch: Operation, level: str) -> Sequence[SSAValue]:
+    model = LaunchOpInterface.required(launch)
+    return model.grid(launch) if level == "grid" else model.block(launch)
 
 
 def _kernel(calls: CallGraph, op: Operation, launches: list[Operation]) -> Kernel:
@@ -78,16 +110,13 @@ def _kernel(calls: CallGraph, op: Operation, launches: list[Operation]) -> Kerne
         inner = (each for each in ops_within(caller) if CallOpInterface.of(each))
         return [target for call in inner for target in calls.targets(call)]
 
-    grid = _sizes(op, "known_grid_size", launches, _GRID_SEGMENT)
-    block = _sizes(op, "known_block_size", launches, _BLOCK_SEGMENT)
-    return Kernel(op, grid, block, list(reachable(callees(op), callees)))
+    grid, block = (_sizes(op, level, launches) for level in ("grid", "block"))
+    return Kernel(op, grid, block, list(reachable(callees(op), callees)), launches)
 
 
-def _sizes(op: Operation, stated: str, launches: list[Operation], first: int) -> Sizes:
-    if stated in op.properties:
-        return tuple(integers(op, stated))
-    axes = [
-        {constant_int(operand_segment(launch, first + axis)[0]) for launch in launches}
-        for axis in range(3)
-    ]
+def _sizes(op: Operation, level: str, launches: list[Operation]) -> Sizes:
+    if stated := known_sizes(op, level):
+        return tuple(stated)
+    launched = [_launched_sizes(launch, level) for launch in launches]
+    axes = [{constant_int(sizes[axis]) for sizes in launched} for axis in range(3)]
     return tuple(sizes.pop() if len(sizes) == 1 else None for sizes in axes)

@@ -1,6 +1,7 @@
 """Dynamic sizes as polynomials, so that two ways to compute one size compare equal.
 
-The unknowns, or *atoms*, are integers and dimensions that nothing more is known of.
+The unknowns, or *atoms*, are integers and dimensions that nothing more is known of. Equal
+polynomials are equal modulo 2^64, so 64-bit arithmetic may wrap on the way.
 """
 
 from abc import ABC, abstractmethod
@@ -8,15 +9,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, i64
-from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-    AffineMap,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Operation, SSAValue
 
-from ..dialects.builders import INDEX, PREDICATES, Size, constant_int
-from ..dialects.common import fold_affine, number, property_data, shape_of
+from ..dialects.builders import PREDICATES, Size, constant_int
+from ..dialects.common import number, shape_of
+from . import integer_expressions as decoded
+from .integer_expressions import INDEX_BITS, UNSIGNED, WRAP, Apply, Comparison, Expression, Select
 
 MOST_STEPS = 48
 MOST_TERMS = 8
@@ -117,36 +116,37 @@ class Polynomials(ABC):
     def _dimension(self, shaped: SSAValue, at: int, /) -> Polynomial | None: ...
 
     def _integer(self, value: SSAValue) -> Polynomial | None:
-        if not isinstance(value, OpResult):
+        match found := decoded.definition(value):
+            case decoded.Dimension():
+                return self.of(found)
+            case Select(condition, _, if_false) if self._is_never(condition):
+                return self.of(if_false)
+            case int() | SSAValue() | Apply():
+                return self._evaluate(found)
+            case _:
+                return None
+
+    def _evaluate(self, expression: Expression) -> Polynomial | None:
+        if not isinstance(expression, Apply):
+            return self.of(expression)
+        name, left, right = expression
+        if name == WRAP:
+            return self._evaluate(left) if right == INDEX_BITS else None
+        if name in ("minsi", "maxsi"):
+            left, right = _without_conversion(left), _without_conversion(right)
+        if (one := self._evaluate(left)) is None or (other := self._evaluate(right)) is None:
             return None
-        op = value.op
-        if op.name in ("tensor.dim", "memref.dim"):
-            at, rank = constant_int(op.operands[1]), len(shape_of(op.operands[0].type) or ())
-            return self.of((op.operands[0], at)) if at is not None and 0 <= at < rank else None
-        if op.name == "arith.select" and self._is_never(op.operands[0]):
-            return self.of(op.operands[2])
-        if not {*op.operand_types, value.type} <= {INDEX, i64}:
-            return None
-        if (constant := constant_int(value)) is not None:
-            return Polynomial.constant(constant)
-        match op.name:
-            case "arith.index_cast":
-                return self.of(op.operands[0])
-            case "arith.addi":
-                return self.of(op.operands[0]) + self.of(op.operands[1])
-            case "arith.subi":
-                return self.of(op.operands[0]) + self.of(op.operands[1]) * self.of(-1)
-            case "arith.muli":
-                return self.of(op.operands[0]) * self.of(op.operands[1])
-            case "arith.divsi" | "arith.floordivsi":
-                return self._quotient(self.of(op.operands[0]), self.of(op.operands[1]))
-            case "arith.maxui" | "arith.maxsi" | "arith.minui" | "arith.minsi":
-                left, right = map(self.of, op.operands)
-                return left if left == right else None
-            case "affine.apply":
-                map_: AffineMap = property_data(op, "map")
-                expr, dims = map_.results[0], map_.num_dims
-                return fold_affine(expr, op.operands, dims, self.of, self._combined)
+        match name:
+            case "addi":
+                return one + other
+            case "subi":
+                return one + other * self.of(-1)
+            case "muli":
+                return one * other
+            case "divsi" | "floordivsi" | "ceildivsi":
+                return one.over(other) if self._is_exact(one) else None
+            case "minsi" | "maxsi":
+                return one if one == other else None
             case _:
                 return None
 
@@ -156,20 +156,16 @@ class Polynomials(ABC):
 
     def _is_never(self, condition: SSAValue) -> bool:
         """Whether it tests that a size is negative, as exporters do for a shape with a -1."""
-        test = condition.owner
-        if not isinstance(test, Operation) or not compares(test, "slt", 0):
+        test = decoded.definition(condition)
+        if not isinstance(test, Comparison) or test.predicate != "lt":
             return False
-        size = self.of(test.operands[0])
+        size = self._evaluate(test.left)
+        if size is None or self._evaluate(test.right) != ZERO:
+            return False
         return self._is_exact(size) and all(n > 0 for _, n in size.terms)
 
-    def _quotient(self, left: Polynomial, right: Polynomial) -> Polynomial | None:
-        return left.over(right) if self._is_exact(left) else None
 
-    def _combined(
-        self, kind: AffineBinaryOpKind, left: Polynomial | None, right: Polynomial | None
-    ) -> Polynomial | None:
-        if left is None or right is None or kind is AffineBinaryOpKind.Mod:
-            return None
-        if kind is AffineBinaryOpKind.Add:
-            return left + right
-        return left * right if kind is AffineBinaryOpKind.Mul else self._quotient(left, right)
+def _without_conversion(side: Expression) -> Expression:
+    """Modulo 2^64, a 64-bit value is the same whether it is read as signed or unsigned."""
+    is_unsigned = isinstance(side, Apply) and (side.name, side.right) == (UNSIGNED, INDEX_BITS)
+    return side.left if isinstance(side, Apply) and is_unsigned else side

@@ -18,19 +18,24 @@ from .bufferization import (
 from .calls import CallOpInterface, FunctionOpInterface, ReturnOpInterface
 from .errors import OpError
 from .execution import ExecutableOpInterface, RunRegion
+from .launch import Attributions, LaunchOpInterface
+from .loops import AffineBound, CarriedValue, Induction, LoopLikeOpInterface
 from .threads import BarrierOpInterface, CollectiveOpInterface, QueuedOpInterface, ThreadScope
 from .views import Likeness, Selection, SelectLikeOpInterface, View, ViewLikeOpInterface
 
 __all__ = [
     "Access",
+    "AffineBound",
     "AllocationOpInterface",
     "ArenaNeeds",
     "AsyncOpInterface",
+    "Attributions",
     "BarrierOpInterface",
     "BranchOpInterface",
     "BufferBuilder",
     "BufferizableOpInterface",
     "CallOpInterface",
+    "CarriedValue",
     "CollectiveOpInterface",
     "Contents",
     "DestinationStyle",
@@ -38,7 +43,10 @@ __all__ = [
     "ExecutableOpInterface",
     "FunctionOpInterface",
     "Guard",
+    "Induction",
+    "LaunchOpInterface",
     "Likeness",
+    "LoopLikeOpInterface",
     "MemoryAccessOpInterface",
     "MemorySpace",
     "OpError",

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from ...interfaces import Guard, RegionBranchOpInterface, Transfer
+from ...interfaces import Guard, Induction, LoopLikeOpInterface, RegionBranchOpInterface, Transfer
+from ...interfaces.branching import operand_segment
+from ..common import filled, integers
 
 
 class OneOfItsRegions(RegionBranchOpInterface):
@@ -47,6 +49,33 @@ class While(RegionBranchOpInterface):
         ]
 
 
+class ForLoop(LoopLikeOpInterface):
+    def inductions(self, op: Operation) -> Sequence[Induction]:
+        lower, upper, step = op.operands[:3]
+        return [
+            Induction(self.body(op).args[0], lower, upper, step, "unsignedCmp" in op.properties)
+        ]
+
+
+class ParallelLoop(LoopLikeOpInterface):
+    def inductions(self, op: Operation) -> Sequence[Induction]:
+        lowers, uppers, steps = (operand_segment(op, segment) for segment in range(3))
+        return list(map(Induction, self.body(op).args, lowers, uppers, steps))
+
+    def is_parallel(self, op: Operation) -> bool:
+        return True
+
+
+class ForallLoop(ParallelLoop):
+    def inductions(self, op: Operation) -> Sequence[Induction]:
+        dynamic, names = iter(op.operands), ("staticLowerBound", "staticUpperBound", "staticStep")
+        lowers, uppers, steps = (filled(integers(op, name), dynamic) for name in names)
+        return list(map(Induction, self.body(op).args, lowers, uppers, steps))
+
+
+LoopLikeOpInterface.attach("scf.for", ForLoop())
+LoopLikeOpInterface.attach("scf.parallel", ParallelLoop())
+LoopLikeOpInterface.attach("scf.forall", ForallLoop())
 RegionBranchOpInterface.attach("scf.if", If())
 RegionBranchOpInterface.attach("scf.for", For())
 RegionBranchOpInterface.attach("scf.while", While())

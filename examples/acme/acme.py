@@ -23,6 +23,8 @@ from xdsl.universe import Universe
 from bufferkit.interfaces import (
     AllocationOpInterface,
     ExecutableOpInterface,
+    Induction,
+    LoopLikeOpInterface,
     RegionBranchOpInterface,
     RunRegion,
     Transfer,
@@ -82,6 +84,11 @@ class Repeats(RegionBranchOpInterface):
         return [Transfer(op.regions[0], terminator.operands), Transfer(None, terminator.operands)]
 
 
+class Counts(LoopLikeOpInterface):
+    def inductions(self, op: Operation) -> Sequence[Induction]:
+        return [Induction(variable=None, lower=0, upper=op.operands[0])]
+
+
 class RunsRepeatedly(ExecutableOpInterface):
     def execute(self, op: Operation, operands: Sequence[Any], run: RunRegion) -> Sequence[Any]:
         count, *values = operands
@@ -102,7 +109,7 @@ class RepeatOp(IRDLOperation):
     assembly_format = (
         "$count `(` $initial `)` attr-dict-with-keyword `:` functional-type($initial, $final) $body"
     )
-    traits = traits_def(Repeats(), RunsRepeatedly())
+    traits = traits_def(Repeats(), Counts(), RunsRepeatedly())
 
 
 @irdl_op_definition

@@ -1,14 +1,12 @@
-"""Sizes, or upper bounds of them, in terms of what is known before a loop starts.
-
-Arithmetic of 32 bits or more on the way to a size is taken not to overflow.
-"""
+"""Sizes, or upper bounds of them, in terms of what is known before a loop starts."""
 
 from collections.abc import Mapping
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.bounds import DIVISIONS, Apply, Bounds, Counter, Expression, definition, width
+from ...analysis.bounds import DIVISIONS, Bounds
 from ...analysis.control_flow import Point
+from ...analysis.integer_expressions import Apply, Expression, Interval, definition
 from ...analysis.uniformity import is_calculation
 from ...dialects.builders import Ops, Size, constant_int
 
@@ -52,7 +50,7 @@ class Home:
             )
         if op.name.startswith("affine."):
             found = definition(value)
-            return not isinstance(found, Counter | None) and _divides_by_constants(found)
+            return isinstance(found, int | SSAValue | Apply) and _divides_by_constants(found)
         if not is_calculation(op) or not op.name.startswith(("arith.", "index.")):
             return op.name == "memref.rank"
         is_division = "div" in op.name or "rem" in op.name
@@ -113,14 +111,13 @@ class Ceiling:
             return expression
         if is_upper and expression in self._limits:
             return self.of(self._limits[expression])
-        found, bits = definition(expression), width(expression.type)
-        if isinstance(found, Counter):
+        found = self._home.bounds.definition(expression)
+        if isinstance(found, Interval):
             if is_upper and isinstance(found.end, int) and found.end >> 32:
                 return None
             last = Apply("addi", found.end, -1)
             return self.of(last if is_upper else found.start, is_upper)
-        may_wrap = bits < 32 or (isinstance(found, SSAValue) and width(found.type) > bits)
-        return None if found is None or may_wrap else self.of(found, is_upper)
+        return None if found is None else self.of(found, is_upper)
 
     def _of_operation(self, operation: Apply, is_upper: bool) -> Expression | None:
         name, left, right = operation
@@ -129,16 +126,12 @@ class Ceiling:
         low, high = self._range(right)
         is_natural = min(self._range(left).low, low) >= 0
         if low == high and (name == "muli" or (name in DIVISIONS and low > 0)):
-            if name.endswith("ui") and not is_natural:
-                return None
             return _apply(name, self.of(left, is_upper == (low >= 0)), low)
         if name == "subi":
             return _apply(name, self.of(left, is_upper), self.of(right, not is_upper))
         if name == "either":
             name = "maxsi" if is_upper else "minsi"
-        elif name in ("minui", "maxui") and is_natural:
-            name = name.replace("ui", "si")
-        elif name in ("remui", "mod", "remsi") and is_upper and low == high > 0:
+        elif name in ("mod", "remsi") and is_upper and low == high > 0:
             return low - 1
         if name not in ("addi", "minsi", "maxsi") and not (name == "muli" and is_natural):
             return None

@@ -11,7 +11,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
-from ...analysis.bounds import Bounds, Expression
+from ...analysis.bounds import Bounds
+from ...analysis.integer_expressions import Expression
 from ...analysis.loops import Loop
 from ...analysis.roots import Allocation
 from ...dialects.sizes import element_bytes

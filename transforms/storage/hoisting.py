@@ -10,9 +10,10 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
 from ...analysis.allocators import discard
-from ...analysis.bounds import Bounds, Expression, predicate
+from ...analysis.bounds import Bounds
 from ...analysis.control_flow import Node, Point
 from ...analysis.graphs import components
+from ...analysis.integer_expressions import Comparison, Expression, definition
 from ...analysis.roots import Join, Root, sources
 from ...dialects.builders import constant_int
 from ...dialects.spaces import SHARED, WARP, space_of
@@ -152,9 +153,9 @@ def _limited(branch: Operation) -> set[SSAValue]:
     """The values that a branch may be there to keep small."""
 
     def sets_a_limit(value: SSAValue) -> bool:
-        test = value.owner
-        if not isinstance(test, Operation) or predicate(test) not in ("eq", "ne"):
+        test = definition(value)
+        if not isinstance(test, Comparison) or test.predicate not in ("eq", "ne"):
             return True
-        return any(constant_int(side) is not None for side in test.operands)
+        return any(isinstance(side, SSAValue) and constant_int(side) is not None for side in test)
 
     return _inputs(list(filter(sets_a_limit, branch.operands)))

@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import ModuleOp, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.bounds import Apply, Bounds, Expression, comparison
+from ...analysis.bounds import Bounds, comparison
 from ...analysis.control_flow import Edge, Node, Point
+from ...analysis.integer_expressions import Apply, Expression
 from ...analysis.loops import Loop
 from ...analysis.uniformity import is_calculation
 from ...interfaces import is_buffer

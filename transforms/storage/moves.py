@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
-from ...analysis.bounds import Apply, Expression
+from ...analysis.integer_expressions import Apply, Expression
 from ...dialects.builders import Ops, Size
 from ...interfaces import MemoryAccessOpInterface, is_buffer
 from ..rewriting import apply_pattern, erase_unused, insert, replace

@@ -6,8 +6,8 @@ from collections.abc import Container
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from ...analysis.bounds import definition
 from ...analysis.control_flow import is_terminator
+from ...analysis.integer_expressions import Dimension, allocated_size, definition
 from ...analysis.roots import Root
 from ...analysis.uniformity import is_calculation
 from ...dialects.builders import Ops
@@ -71,7 +71,8 @@ def _writers(buffer: Buffer) -> list[Operation] | None:
 
 
 def _size(op: Operation) -> int | SSAValue | None:
-    found = definition(op.results[0]) if op.name == "memref.dim" else None
+    dimension = definition(op.results[0]) if op.name == "memref.dim" else None
+    found = allocated_size(dimension) if isinstance(dimension, Dimension) else None
     return found if isinstance(found, int | SSAValue) else None
 
 
