@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from ...analysis.peak_profile import LiveInterval, PeakProfile
 from ...analysis.tensor_uses import tensor_uses, use_at, use_behind
 from ...dialects.bufferizing.common import undo_views
 from ...dialects.builders import Ops, Size
@@ -51,7 +52,7 @@ def compute_into_joins(block: Block) -> None:
     if joins := [op for op in block.ops if op.name in ("tensor.pad", "tensor.concat")]:
         apply_pattern(pattern := PlaceParts(BlockFlow(block)), joins)
         # Away from the peak that is left, a few more bytes are a fair price for a copy less.
-        pattern.allowed = max(pattern.live)
+        pattern.allowed = pattern.profile.peak()
         apply_pattern(pattern, [op for op in joins if op.parent and not _has_guessed_margins(op)])
 
 
@@ -79,7 +80,7 @@ class Part(NamedTuple):
 class PlaceParts(RewritePattern):
     def __init__(self, flow: BlockFlow) -> None:
         self.flow = flow
-        self.allowed = 0
+        self.allowed = 0.0
         """The bytes in use that are good enough, even if there were fewer before."""
         self.buffers: dict[SSAValue, Buffer] = {}
         for at, op in enumerate(flow.ops):
@@ -90,12 +91,8 @@ class PlaceParts(RewritePattern):
                     buffer = shared or Buffer(_bytes(result), at, at)
                     buffer.end = max([buffer.end, *flow.users(result)])
                     self.buffers[result] = buffer
-        changes = [0] * (len(flow.ops) + 2)
-        for buffer in set(self.buffers.values()):
-            changes[buffer.start] += buffer.size
-            changes[buffer.end + 1] -= buffer.size
-        self.live = list(accumulate(changes))
-        """The bytes in use at each position."""
+        lives = (LiveInterval(b.start, b.end + 1, b.size) for b in set(self.buffers.values()))
+        self.profile = PeakProfile(lives, len(flow.ops) + 1)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if (offsets := _offsets(op)) is None:
@@ -157,23 +154,25 @@ class PlaceParts(RewritePattern):
         whole = self.buffers[join.results[0]]
         low = parts[0].start
         high = max(whole.start, *(part.buffer.end for part in parts)) + 1
-        best, lowest = list[Part](), self.live[low:high]
+        best, best_changes, lowest = (
+            list[Part](),
+            list[LiveInterval](),
+            self.profile.peak(low, high),
+        )
         for first in reversed(range(min(len(parts), MOST_TRIES))):
             moved = parts[first:]
             end = max(part.buffer.end for part in moved)
-            spans = [
-                (moved[0].start, whole.start - 1, whole.size),
-                (whole.end + 1, end, whole.size),
+            changes = [
+                LiveInterval(moved[0].start, whole.start, whole.size),
+                LiveInterval(whole.end + 1, end + 1, whole.size),
+                *(
+                    LiveInterval(p.start + _is_cut(p), p.buffer.end + 1, -p.buffer.size)
+                    for p in moved
+                ),
             ]
-            spans += [(p.start + _is_cut(p), p.buffer.end, -p.buffer.size) for p in moved]
-            changes = [0] * (high - low + 1)
-            for start, stop, size in (span for span in spans if span[0] <= span[1]):
-                changes[start - low] += size
-                changes[stop + 1 - low] -= size
-            live = [a + b for a, b in zip(self.live[low:high], accumulate(changes), strict=False)]
-            if max(live) <= max(self.allowed, *lowest):
-                best, lowest = moved, live
-        self.live[low:high] = lowest
+            if (peak := self.profile.peak_with(changes, low, high)) <= max(self.allowed, lowest):
+                best, best_changes, lowest = moved, changes, peak
+        self.profile.apply(best_changes, low, high)
         for part in best:
             whole.start, whole.end = min(whole.start, part.start), max(whole.end, part.buffer.end)
         return best

@@ -2,7 +2,7 @@
 
 Two orders are tried: the present one, and one that computes each value only when it is needed. In
 both, an op runs as soon as it can if it frees as much as it takes, and in a second try also if it
-only makes a summary of a far larger tensor. The lowest simulated peak wins.
+only makes a summary of a far larger tensor. The lowest peak wins.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from ...analysis.peak_profile import LiveInterval, PeakProfile
 from ...analysis.tensor_uses import tensor_uses
 from ...dialects.linalg import is_structured
 from ...interfaces import is_tensor
@@ -57,16 +58,26 @@ class Tensor:
 def reorder(block: Block) -> None:
     steps = _steps(BlockFlow(block))
     orders = steps, list(_on_demand(steps))
-    tries = [Simulation(steps, steps, is_eager=False)]
-    tries += (
-        Simulation(steps, order, True, summarises)
-        for summarises in (False, True)
-        for order in orders
-    )
-    best = min(tries, key=lambda each: each.peak)
-    if best is not tries[0]:
-        block.add_ops([block.detach_op(step.op) for step in best.order])
+    eager = (Schedule(steps, each, summarises) for summarises in (False, True) for each in orders)
+    best = min([steps, *(list(each.order) for each in eager)], key=_peak)
+    if best is not steps:
+        block.add_ops([block.detach_op(step.op) for step in best])
         unshare(block)
+
+
+def _peak(order: list[Step]) -> float:
+    """Less the block's arguments, which are live at first in every order."""
+    last_reads = {tensor: at for at, step in enumerate(order) for tensor in step.reads}
+    end = len(order)
+    intervals = [LiveInterval(at + 1, end, -tensor.size) for tensor, at in last_reads.items()]
+    for at, step in enumerate(order):
+        if step.takes:
+            reused = max((t.size for t in step.overwrites if last_reads[t] == at), default=0)
+            intervals += (
+                LiveInterval(at, at + 1, step.takes - reused),
+                LiveInterval(at + 1, end, step.keeps),
+            )
+    return PeakProfile(intervals, end).peak()
 
 
 def _steps(flow: BlockFlow) -> list[Step]:
@@ -151,20 +162,17 @@ def _on_demand(steps: list[Step]) -> Iterator[Step]:
             stack.pop()
 
 
-class Simulation:
-    """Simulates the steps in the `wanted` order, which has each after those that it needs."""
+class Schedule:
+    """The steps in the `wanted` order, except that each runs as soon as that is worthwhile."""
 
-    def __init__(
-        self, steps: list[Step], wanted: Iterable[Step], is_eager: bool, summarises: bool = False
-    ) -> None:
+    def __init__(self, steps: list[Step], wanted: Iterable[Step], summarises: bool) -> None:
         self.summarises = summarises
         self.order: dict[Step, None] = {}
-        self.live = self.peak = 0
         self.waits = {step: len(step.needs) for step in steps}
         self.unread = {each: len(each.readers) for step in steps for each in step.reads}
-        for step in [*(each for each in steps if is_eager and _is_free(each)), *wanted]:
+        for step in [*filter(_is_free, steps), *wanted]:
             work = [] if step in self.order else self._run(step)
-            while is_eager and work:
+            while work:
                 if self._is_worthwhile(candidate := work.pop()):
                     work += self._run(candidate)
 
@@ -180,9 +188,6 @@ class Simulation:
     def _run(self, step: Step) -> list[Step]:
         """Gives the steps that may have become worthwhile."""
         self.order[step] = None
-        reused = max((each.size for each in step.overwrites if self.unread[each] == 1), default=0)
-        self.peak = max(self.peak, self.live + step.takes - reused)
-        self.live += step.keeps - self._freed(step)
         changed = step.enables[::-1]
         for each in step.enables:
             self.waits[each] -= 1
