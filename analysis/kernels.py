@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 
 from ..dialects.builders import constant_int
-from ..dialects.models.gpu_kernels import declared_buffers, is_marked_kernel, known_sizes
+from ..dialects.launch_bounds import Sizes, known_sizes
+from ..dialects.models.gpu_kernels import declared_buffers, is_marked_kernel
 from ..interfaces import Attributions, CallOpInterface, FunctionOpInterface, LaunchOpInterface
 from ..interfaces.calls import signature_of
 from ..interfaces.launch import is_inline_launch
@@ -14,9 +15,6 @@ from ..interfaces.walking import walk
 from .call_graph import CallGraph, ops_within
 from .control_flow import body_of
 from .graphs import reachable
-
-Sizes = tuple[int | None, ...]
-"""Along x, y and z. None where only the run decides."""
 
 _LEVELS = {"thread_id": "block", "block_dim": "block", "block_id": "grid", "grid_dim": "grid"}
 
@@ -94,8 +92,7 @@ def launch_size(value: SSAValue, name: str, axis: int) -> int | SSAValue | None:
         if LaunchOpInterface.of(op):
             return _launched_sizes(op, level)[axis]
         if FunctionOpInterface.of(op):
-            stated = known_sizes(op, level)
-            return stated[axis] if stated else None
+            return known_sizes(op, level)[axis]
         op = op.parent_op()
     return None
 
@@ -115,8 +112,9 @@ def _kernel(calls: CallGraph, op: Operation, launches: list[Operation]) -> Kerne
 
 
 def _sizes(op: Operation, level: str, launches: list[Operation]) -> Sizes:
-    if stated := known_sizes(op, level):
-        return tuple(stated)
     launched = [_launched_sizes(launch, level) for launch in launches]
     axes = [{constant_int(sizes[axis]) for sizes in launched} for axis in range(3)]
-    return tuple(sizes.pop() if len(sizes) == 1 else None for sizes in axes)
+    agreed = (sizes.pop() if len(sizes) == 1 else None for sizes in axes)
+    return tuple(
+        stated or size for stated, size in zip(known_sizes(op, level), agreed, strict=True)
+    )

@@ -118,9 +118,18 @@ class FuncOp(gpu.FuncOp):
     res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     workgroup_attrib_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     private_attrib_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    known_block_size = opt_prop_def(I32_ARRAY)
-    known_grid_size = opt_prop_def(I32_ARRAY)
+    block_size = opt_prop_def(I32_ARRAY, prop_name="known_block_size")
+    grid_size = opt_prop_def(I32_ARRAY, prop_name="known_grid_size")
     known_cluster_size = opt_prop_def(I32_ARRAY)
+
+    # xDSL's targets read these two. MLIR writes them as properties, and xDSL as attributes.
+    @property
+    def known_block_size(self) -> Attribute | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.block_size or self.attributes.get("gpu.known_block_size")
+
+    @property
+    def known_grid_size(self) -> Attribute | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.grid_size or self.attributes.get("gpu.known_grid_size")
 
 
 @widens()

@@ -17,6 +17,9 @@ RESIDENT_ATTRIBUTE = "bufferkit.resident_grid"
 MAX_RESIDENT_BLOCKS = 1024
 """How many blocks a device is taken to run at once, unless the user says."""
 
+MAX_BLOCK_THREADS = 1 << 16
+"""No device has larger blocks, and the runtime launches none."""
+
 SYNCHRONISED_ATTRIBUTE = "bufferkit.synchronised"
 """On an access that needs no more barriers, and on each barrier that it relies on."""
 

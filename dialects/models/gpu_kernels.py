@@ -32,14 +32,6 @@ def is_marked_kernel(function: Operation) -> bool:
     return "gpu.kernel" in function.attributes or "kernel" in function.properties
 
 
-def known_sizes(function: Operation, level: str) -> Sequence[int] | None:
-    """What a function states of the "grid" or the "block" of all its launches."""
-    for name in f"known_{level}_size", f"gpu.known_{level}_size":
-        if function.get_attr_or_prop(name) is not None:
-            return int_array(function, name)
-    return None
-
-
 def declared_buffers(kernel: Operation, first: int) -> Attributions:
     """Of a function or a launch whose body has `first` other arguments."""
     stated = kernel.attributes.get(WORKGROUP_COUNT)
