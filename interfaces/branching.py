@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import DenseArrayBase, i32
 from xdsl.ir import Operation, Region, SSAValue
@@ -74,6 +74,12 @@ class RegionBranchOpInterface(OpInterface, ABC):
 
     As it stands, `forward` suits any op that passes on its last operands and those of its
     terminators, and accepts more of them.
+    """
+
+    is_decided_by_operands: ClassVar[bool] = False
+    """Whether its operands and those of its terminators alone decide which transfer is taken.
+
+    If so, threads that share those values take the same way. A `LoopLikeOpInterface` implies it.
     """
 
     @abstractmethod

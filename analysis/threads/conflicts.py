@@ -36,6 +36,10 @@ class Timing(NamedTuple):
     is_next_trip: bool = False
 
 
+SAME_ITERATION = Timing(1 << 30)
+"""Of all loops."""
+
+
 class Collision(Enum):
     """Of the threads of one store."""
 
@@ -140,10 +144,9 @@ class Solver:
         self, store: Footprint, deciding: Callable[[], Sequence[Term] | None]
     ) -> Collision:
         """Certain if, whatever the kernel is given, it stores two values to one place or none."""
-        timing = Timing(1 << 30)
-        if not self.conflict(store, store, timing):
+        if not self.conflict(store, store, SAME_ITERATION):
             return Collision.NONE
-        question = self._question(store, store, timing, "0")
+        question = self._question(store, store, SAME_ITERATION, "0")
         if (terms := deciding()) is None:
             return Collision.UNDECIDED
         question.differ(terms)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain, product
 from math import inf
 from typing import Any
 
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
-from xdsl.traits import is_side_effect_free
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from ...dialects.spaces import PRIVATE
+from ...dialects.common import element_type, made_by
 from ...interfaces import (
     Access,
     AllocationOpInterface,
     CallOpInterface,
     Effect,
+    LoopLikeOpInterface,
     MemoryAccessOpInterface,
     OpError,
+    RegionBranchOpInterface,
+    Transfer,
     ViewLikeOpInterface,
     is_buffer,
-    op_name,
 )
 from ...interfaces.threads import (
     SYNCHRONISED_ATTRIBUTE,
@@ -30,29 +32,30 @@ from ...interfaces.threads import (
 )
 from ..aliasing import Aliasing
 from ..control_flow import body_of
+from ..integer_expressions import (
+    Dimension,
+    affine_expression,
+    definition,
+    integer_width,
+    map_results,
+)
 from ..kernels import Kernel
-from ..uniformity import Uniformity, is_calculation
-from .integers import Geometry, Integers, integer_width
+from ..recurrences import as_while_loop
+from ..speculation import has_no_effect, is_pure
+from ..uniformity import Uniformity
+from .integers import Geometry, Integers
 from .loops import counted_loop, parallel_bounds, while_loop
 from .places import Base, Memories, Places, Window
-from .terms import (
-    ALWAYS,
-    Algebra,
-    Formula,
-    Term,
-    all_of,
-    any_of,
-    at_least,
-    below,
-    equal,
-    negated,
-)
+from .terms import ALWAYS, Algebra, Formula, Term, all_of, any_of, at_least, below, equal, negated
 from .tree import Barrier, Domain, Footprint, Footprints, Group, Loop, Node, Touch, walk
 
 MAX_EXPANDED_OPS = 500_000
 _MAX_DETERMINANTS = 64
-_KNOWN_DIALECTS = ("gpu", "memref", "scf", "cf", "tir", "linalg")
-_PLAIN_REGIONS = ("scf.execute_region", "memref.alloca_scope")
+_COMMUTING = {
+    *("addi", "muli", "andi", "ori", "xori", "maxs", "maxu", "mins", "minu"),
+    *("addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"),
+}
+"""The combiners of atomics that leave the same value in memory in any order."""
 
 
 class KernelAccesses:
@@ -82,12 +85,9 @@ class KernelAccesses:
         self.has_hidden_effects = False
         """Whether an op may touch memory that none of its memrefs names, or prints."""
         self.expanded = 0
-        frame, geometry = Frame(self, Domain()), self.geometry
-        if kernel.is_inline:
-            ids = geometry.block_id + geometry.thread_id + geometry.grid_dim + geometry.block_dim
-            frame.integers.terms.update(zip(kernel.body.block.args, ids, strict=False))
-            for argument in kernel.body.block.args[len(ids) : kernel.first_shared]:
-                frame.integers.set_unknown(argument)
+        frame = Frame(self, Domain())
+        for argument in chain(*kernel.id_arguments.values()):
+            frame.integers.define(argument)
         self.nodes = frame.block(kernel.body.block)
         for wait, queue in self.waits:
             wait.ends = self.queued.get(queue, {})
@@ -145,76 +145,101 @@ class Frame:
             yield from self._touch(op)
 
     def _define(self, op: Operation) -> None:
-        if op.name == "memref.dim" and (size := self._size(*op.operands)) is not None:
-            self.integers.terms[op.results[0]] = size
-        elif op.results:
-            self.integers.define(op)
-            self.places.define(op)
+        self.places.define(op)
+        for result in op.results:
+            if not integer_width(result.type):
+                continue
+            is_size = op.operands and is_buffer(op.operands[0].type)
+            if is_size and (size := self._size(result)) is not None:
+                self.integers.terms[result] = size
+            else:
+                self.integers.define(result)
 
-    def _size(self, buffer: SSAValue, dimension: SSAValue) -> Term | None:
-        (_, window), *others = self.places.place(buffer)
-        at = self.integers.term(dimension)
-        is_known = not others and not at.parts and 0 <= at.constant < len(window.sizes)
-        return window.sizes[at.constant] if is_known else None
+    def _size(self, value: SSAValue) -> Term | None:
+        if not isinstance(dimension := definition(value), Dimension):
+            return None
+        (_, window), *others = self.places.place(dimension.shaped)
+        is_known = not others and dimension.position < len(window.sizes)
+        return window.sizes[dimension.position] if is_known else None
 
     def _with_regions(self, op: Operation) -> Iterator[Node]:
-        if op.name in ("scf.for", "affine.for", "scf.while"):
+        model = LoopLikeOpInterface.of(op)
+        if model and not model.is_parallel(op) and len(model.inductions(op)) == 1:
             self._kernel.runs.setdefault(op, []).append(self.integers)
-            loop = (while_loop if op.name == "scf.while" else counted_loop)(self, op)
-            yield from [loop] if loop.body else []
-            return
-        if op.name in _PLAIN_REGIONS:
-            yield from self.block(op.regions[0].block)
-            for result, value in zip(op.results, _yielded(op.regions[0]), strict=True):
-                self.copy(result, value)
-        elif conditions := self._conditions(op):
-            yield from self._branch(op, conditions)
+            loop = counted_loop(self, op, model)
+        elif parts := as_while_loop(op):
+            loop = while_loop(self, parts)
         else:
-            yield from self._rigid(op)
+            arms = _arms(op)
+            yield from self._rigid(op) if arms is None else self._branch(op, arms)
+            return
+        yield from [loop] if loop.body else []
 
-    def _conditions(self, op: Operation) -> list[Formula | None] | None:
-        """When each region of a branch runs."""
+    def _conditions(self, op: Operation, arms: Sequence[Transfer]) -> Sequence[Formula | None]:
+        """When each arm is taken. None where that is not known."""
         integers = self.integers
+        if len(arms) == 1:
+            return [ALWAYS]
         if op.name == "scf.index_switch":
             cases: Any = op.properties["cases"]
             taken = [equal(integers.term(op.operands[0]), case) for case in cases.get_values()]
             return [negated(any_of(*taken)), *taken]
-        if op.name == "scf.if":
-            return [holds := integers.formula(op.operands[0]), negated(holds)]
-        if op.name != "affine.if":
-            return None
-        stated: Any = op.properties["condition"]
-        terms, formulas = list(map(integers.term, op.operands)), list[Formula]()
-        for constraint in stated.data.constraints:
-            gap = integers.affine(constraint.lhs - constraint.rhs, terms, stated.data.num_dims)
-            if gap is None:
-                return [None, None]
-            kind = constraint.kind.name
-            formulas.append(
-                equal(gap, 0)
-                if kind == "eq"
-                else at_least(gap if kind == "ge" else gap.times(-1), 0)
-            )
-        return [all_of(*formulas), negated(all_of(*formulas))]
-
-    def _branch(self, op: Operation, conditions: list[Formula | None]) -> Iterator[Node]:
-        pairs = zip(op.regions, conditions, strict=True)
-        arms = [
-            self.block(region.block, when) if region.first_block else [] for region, when in pairs
+        if op.name == "affine.if" and (holds := self._affine_condition(op)):
+            return [holds, negated(holds)]
+        guards = [
+            arm.guard and (integers.formula(arm.guard.condition), arm.guard.value) for arm in arms
         ]
+        return [guard and (guard[0] if guard[1] else negated(guard[0])) for guard in guards]
+
+    def _affine_condition(self, op: Operation) -> Formula | None:
+        stated: Any = op.properties["condition"]
+        formulas: list[Formula] = []
+        for each in stated.data.constraints:
+            difference = affine_expression(each.lhs - each.rhs, op.operands, stated.data.num_dims)
+            if (gap := self.integers.evaluate(difference)) is None:
+                return None
+            test = equal if each.kind.name == "eq" else at_least
+            formulas.append(test(gap.times(-1) if each.kind.name == "le" else gap, 0))
+        return all_of(*formulas)
+
+    def _branch(self, op: Operation, transfers: Sequence[Transfer]) -> Iterator[Node]:
+        model, conditions = RegionBranchOpInterface.required(op), self._conditions(op, transfers)
+        arms: list[list[Node]] = []
+        outcomes: list[Sequence[SSAValue | None]] = []
+        for (region, values, _), when in zip(transfers, conditions, strict=True):
+            arms.append([])
+            if region and (block := region.first_block) and block.last_op:
+                self.set_unknown(block.args)
+                arms[-1] = self.block(block, when)
+                values = model.exits(op, block.last_op)[0].values
+            outcomes.append([*[None] * (len(op.results) - len(values)), *values])
         for result in op.results:
-            values = [_yielded(region)[result.index] for region in op.regions]
-            defined = [value for value in values if not _is_poison(value)]
-            if len(set(defined)) == 1:
-                self.copy(result, defined[0])
-            elif len(values) == 2 and conditions[0] is not None:
-                self.integers.set_choice(result, conditions[0], values)
-                self.places.set_choice(result, conditions[0], values)
-            else:
-                self.set_unknown([result])
+            self._merge(result, [each[result.index] for each in outcomes], conditions)
         if self._kernel.uniformity.diverges(op):
             arms = [[node for arm in arms for node in arm]]
-        yield from [Group(op, arms)] if any(arms) else []
+        if len(transfers) == 1:
+            yield from arms[0]
+        elif any(arms):
+            yield Group(op, arms)
+
+    def _merge(
+        self,
+        result: SSAValue,
+        given: Sequence[SSAValue | None],
+        conditions: Sequence[Formula | None],
+    ) -> None:
+        """A result has one of the values that the arms give."""
+        values = [value for value in given if value is not None]
+        defined = {value for value in values if not made_by(value, "ub.poison")}
+        if len(values) < len(given):
+            self.set_unknown([result])
+        elif len(defined) == 1:
+            self.copy(result, defined.pop())
+        elif len(values) == 2 and (holds := conditions[0]) and conditions[1] == negated(holds):
+            self.integers.set_choice(result, holds, values)
+            self.places.set_choice(result, holds, values)
+        else:
+            self.set_unknown([result])
 
     def _rigid(self, op: Operation) -> Iterator[Node]:
         """Regions that may run any number of times, in any order, and cannot hold a barrier."""
@@ -223,8 +248,7 @@ class Frame:
         nodes: list[Node] = []
         for block in (block for region in op.regions for block in region.blocks):
             self.set_unknown(block.args)
-            inner = self.block(block, parallel_bounds(self.integers, op, block))
-            nodes += inner
+            nodes += self.block(block, parallel_bounds(self.integers, op))
         self.integers.depth -= 1
         self.set_unknown(op.results)
         yield from touches
@@ -251,7 +275,8 @@ class Frame:
             inner.copy(parameter, argument, self)
         inner.places.arguments = dict(inner.places.places)
         nodes = inner.block(block)
-        for result, value in zip(op.results, _yielded(block), strict=False):
+        assert block.last_op is not None
+        for result, value in zip(op.results, block.last_op.operands, strict=False):
             self.copy(result, value, inner)
         yield from [Group(op, [nodes])] if nodes else []
 
@@ -278,7 +303,8 @@ class Frame:
             return
         accesses = list(() if SYNCHRONISED_ATTRIBUTE in op.attributes else _accesses(op))
         kernel.has_hidden_effects |= _may_hide_effects(op, accesses)
-        found = {each: op for access in accesses for each in self._footprints(op, access)}
+        by_access = [(access, list(self._footprints(op, access))) for access in accesses]
+        found = {each: op for _, footprints in by_access for each in footprints}
         if not found:
             return
         for each in found:
@@ -287,17 +313,29 @@ class Frame:
         if queued:
             in_flight = kernel.queued.setdefault(queued.queue(op), {})
             in_flight |= {kernel.from_any_trip(each): op for each in found}
-            yield Touch(op, found, {})
-            return
-        touch = Touch(op, found, found)
+        touch = Touch(op, found, {} if queued else found, overlaps=list(self._overlaps(by_access)))
         (first, *others), (access, *more) = found, accesses
         value = access.value
-        if not more and value is not None and access.indices is not None:
+        if not (more or queued) and value is not None and access.indices is not None:
             if first.effect is Effect.WRITE and access.extent is None:
                 touch.stored = lambda: self._determinants(value)
-            elif not others and first.base.is_uniform and not kernel.computed & first.base.memories:
-                self._loaded_from[value] = first.position
+            elif first.effect is Effect.READ and not others and first.base.is_uniform:
+                is_given = kernel.computed.isdisjoint(first.base.memories)
+                self._loaded_from |= {value: first.position} if is_given else {}
         yield touch
+
+    def _overlaps(
+        self, by_access: Sequence[tuple[Access, list[Footprint]]]
+    ) -> Iterator[tuple[Footprint, Footprint]]:
+        is_uniform = self.integers.uniformity.is_uniform
+        for (read, reads), (write, writes) in product(by_access, repeat=2):
+            if read.effect is not Effect.READ or write.effect is not Effect.WRITE:
+                continue
+            # If threads update parts that overlap, their writes race too, and the author is
+            # trusted with that. Nor may operands that all threads share overlap, unless equal.
+            is_common = is_uniform(read.buffer) and is_uniform(write.buffer)
+            if (read.buffer is write.buffer) == is_common or read.indices or write.indices:
+                yield from product(reads, writes)
 
     def _is_moved(self, value: SSAValue | None, store: Footprint) -> bool:
         """Whether a store only moves the caller's data, each element to a place of its own."""
@@ -312,12 +350,15 @@ class Frame:
     def _footprints(self, op: Operation, access: Access) -> Iterator[Footprint]:
         if access.effect is Effect.FREE or not is_buffer(access.buffer.type):
             return
-        commutes_with = None
-        if access.effect is Effect.ATOMIC:
-            commutes_with = op if op.regions else (op_name(op), op.properties.get("kind"))
+        is_unordered = access.combiner in _COMMUTING and all(
+            r.first_use is None for r in op.results
+        )
+        commutes_with = (
+            (access.combiner, element_type(access.buffer.type)) if is_unordered else None
+        )
         for when, window in self.places.place(access.buffer):
             base = window.base
-            if base.memories and base.space != PRIVATE and self._kernel.covers(base.space):
+            if base.memories and self._kernel.covers(base.space):
                 indices, within = self._indices(access, window)
                 domain = self.domain.given(when).given(within)
                 position = window.at(indices)
@@ -328,7 +369,7 @@ class Frame:
         integers, algebra, rank = self.integers, self._kernel.algebra, len(window.axes)
         found: Sequence[Term | None] = [None] * rank
         if access.indices is not None and access.index_map is not None:
-            found = integers.applied(access.index_map, access.indices)
+            found = list(map(integers.evaluate, map_results(access.index_map, access.indices)))
         elif access.indices is not None and len(access.indices) == rank:
             found = list(map(integers.term, access.indices))
         indices, formulas = list[Term](), list[Formula]()
@@ -354,9 +395,7 @@ class Frame:
             elif value in self._loaded_from:
                 found += self._loaded_from[value]
             elif (
-                isinstance(value, OpResult)
-                and is_calculation(value.op)
-                and len(work) < _MAX_DETERMINANTS
+                isinstance(value, OpResult) and is_pure(value.op) and len(work) < _MAX_DETERMINANTS
             ):
                 work += [operand for operand in value.op.operands if operand not in work]
             else:
@@ -381,16 +420,19 @@ def _accesses(op: Operation) -> Sequence[Access]:
 def _may_hide_effects(op: Operation, accesses: Sequence[Access]) -> bool:
     if MemoryAccessOpInterface.of(op):
         return not all(is_buffer(access.buffer.type) for access in accesses)
-    is_known = op_name(op).partition(".")[0] in _KNOWN_DIALECTS and op.name != "gpu.printf"
-    is_harmless = is_calculation(op) or ViewLikeOpInterface.of(op) or CollectiveOpInterface.of(op)
-    return not (is_known or is_harmless or op.next_op is None or is_side_effect_free(op))
+    is_harmless = op.next_op is None or op.name == "cf.assert" or has_no_effect(op)
+    understood = ViewLikeOpInterface, AllocationOpInterface, LoopLikeOpInterface
+    return not (is_harmless or any(each.of(op) for each in understood))
 
 
-def _yielded(within: Region | Block) -> Sequence[SSAValue]:
-    last = (within.block if isinstance(within, Region) else within).last_op
-    assert last is not None
-    return last.operands
-
-
-def _is_poison(value: SSAValue) -> bool:
-    return isinstance(value, OpResult) and value.op.name == "ub.poison"
+def _arms(op: Operation) -> Sequence[Transfer] | None:
+    """The ways into an op that runs at most one of its regions, once. None for any other op."""
+    if (model := RegionBranchOpInterface.of(op)) is None:
+        return None
+    for region in op.regions:
+        if region.first_block is not region.last_block:
+            return None
+        end = region.first_block and region.first_block.last_op
+        if end and [each.target for each in model.exits(op, end)] != [None]:
+            return None
+    return model.entries(op)

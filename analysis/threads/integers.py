@@ -1,28 +1,32 @@
-"""The integers and conditions of a kernel as terms and formulas.
-
-Arithmetic of 32 bits or more is taken not to overflow, unless bounds show that it can.
-"""
+"""The integers and conditions of a kernel as terms and formulas."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import inf, prod
-from typing import Any
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, i1
+from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-    AffineExpr,
-    AffineMap,
-)
-from xdsl.utils.hints import isa
 
-from ...dialects.arith_names import ARITH_OF_AFFINE, ARITH_OF_INDEX
-from ...dialects.builders import PREDICATES, constant_int
-from ...dialects.common import fold_affine, integers
-from ...interfaces.threads import ThreadScope
+from ...dialects.launch_bounds import max_threads
+from ...interfaces.threads import MAX_BLOCK_THREADS, ThreadScope
+from ..bounds import Range
+from ..integer_expressions import (
+    INDEX_BITS,
+    UNSIGNED,
+    WRAP,
+    Apply,
+    Comparison,
+    Definition,
+    Expression,
+    GpuIndex,
+    Select,
+    constant_of,
+    definition,
+    integer_width,
+)
 from ..kernels import Kernel
-from ..uniformity import Uniformity, is_calculation
+from ..speculation import is_pure
+from ..uniformity import Uniformity
 from .terms import (
     ZERO,
     Algebra,
@@ -39,17 +43,6 @@ from .terms import (
 
 _MAX_WEIGHT = 200
 _MAX_FORMULA = 64
-_MAX_BLOCK = 1024
-
-
-def integer_width(type_: Attribute) -> int | None:
-    return (
-        type_.width.data
-        if isa(type_, IntegerType)
-        else 64
-        if isinstance(type_, IndexType)
-        else None
-    )
 
 
 class Geometry:
@@ -64,7 +57,9 @@ class Geometry:
                 for axis, size in enumerate(known)
             ]
 
-        self.block_dim = sizes("block_dim", kernel.block, _MAX_BLOCK)
+        self.block_dim = sizes(
+            "block_dim", kernel.block, max_threads(kernel.op) or MAX_BLOCK_THREADS
+        )
         self.grid_dim = sizes("grid_dim", kernel.grid, inf)
         self.thread_id = [
             algebra.unknown(("thread_id", axis), False, 0, 0, size.high - 1, is_known=True)
@@ -88,6 +83,26 @@ class Geometry:
             self.block_id if in_grid else [self.thread] if self.thread else self.thread_id
         )
         """Two threads race only if they differ in one of these."""
+        self.relies_on_grid = in_grid
+        """Whether the grid's size has had a part in any term."""
+        self._algebra = algebra
+
+    def index(self, name: str, axis: int) -> Term | None:
+        """The id or size that the gpu op of this name gives."""
+        self.relies_on_grid |= name in ("block_id", "grid_dim", "global_id")
+        match name:
+            case "thread_id" | "block_id" | "block_dim" | "grid_dim":
+                return getattr(self, name)[axis]
+            case "lane_id" | "subgroup_id":
+                return self.lane if name == "lane_id" else self.warp
+            case "global_id":
+                block, size = self.block_id[axis], self.block_dim[axis]
+                first = self._algebra.either_way(block, size, Term.times)
+                if first is None:
+                    first = self._algebra.unknown(("first thread", axis), block.is_uniform, 0, 0)
+                return first.plus(self.thread_id[axis])
+            case _:
+                return None
 
 
 class Integers:
@@ -97,6 +112,8 @@ class Integers:
         self.algebra, self.geometry, self.uniformity = algebra, geometry, uniformity
         self.terms: dict[SSAValue, Term] = {}
         self.formulas: dict[SSAValue, Formula] = {}
+        self.wrapping: set[SSAValue] = set()
+        """The results whose arithmetic may wrap."""
         self.depth = 0
         """Of loops around the op at hand."""
 
@@ -105,7 +122,7 @@ class Integers:
         if value not in self.terms:
             if value in self.formulas:
                 self.terms[value] = self.algebra.select(self.formulas[value], number(1), ZERO)
-            elif (constant := constant_int(value)) is not None:
+            elif (constant := constant_of(value)) is not None:
                 self.terms[value] = number(constant & 1 if value.type == i1 else constant)
             else:
                 # Only what the host has computed is still missing.
@@ -137,131 +154,109 @@ class Integers:
         elif integer_width(result.type):
             self._set(result, self.algebra.select(condition, *map(self.term, arms)))
 
-    def define(self, op: Operation) -> None:
-        """The results of an op that passes on no values from regions."""
-        if not any(integer_width(result.type) for result in op.results):
-            return
-        if op.name == "arith.select":
-            return self.set_choice(op.results[0], self.formula(op.operands[0]), op.operands[1:])
-        is_scalar = all(integer_width(operand.type) for operand in op.operands)
-        found = self._evaluate(op) if is_scalar else None
-        for result, value in zip(op.results, found or (), strict=False):
-            self._set(result, value)
-        for result in () if found else op.results:
-            if is_scalar and op.operands and is_calculation(op):
-                self._set_function(result, tuple(map(self.term, op.operands)))
-            else:
-                self.set_unknown(result)
+    def is_natural(self, value: SSAValue) -> bool:
+        return value.type != i1 and self.term(value).low >= 0
 
-    def applied(self, affine_map: AffineMap, operands: Sequence[SSAValue]) -> list[Term | None]:
-        terms = list(map(self.term, operands))
-        return [self.affine(result, terms, affine_map.num_dims) for result in affine_map.results]
+    def define(self, value: SSAValue) -> None:
+        """A value that no region or caller passes on."""
+        found = definition(value, self.is_natural)
+        if isinstance(found, Select):
+            return self.set_choice(value, self.formula(found.condition), found[1:])
+        if isinstance(found, Apply) and found.name == WRAP:
+            exact = self.evaluate(found.left)
+            result = exact and self.algebra.wrapped(exact, integer_width(value.type) or 0)
+            self.wrapping.update([value] if result is None or result != exact else ())
+        else:
+            result = self._decoded(found, value.type == i1)
+        if result is None and isinstance(value, OpResult) and _is_function(value.op):
+            self._set_function(value, found)
+        elif isinstance(result, Term) and value.type == i1:
+            self._set(value, result.times(-1))
+        else:
+            self._set(value, result)
 
-    def affine(self, expr: AffineExpr, terms: Sequence[Term], dims: int) -> Term | None:
-        def leaf(term: int | Term) -> Term | None:
-            return number(term) if isinstance(term, int) else term
+    def evaluate(self, expression: Expression) -> Term | None:
+        """None if it is not linear."""
+        if isinstance(expression, int):
+            return number(expression)
+        if isinstance(expression, SSAValue):
+            return (
+                self.term(expression).times(-1) if expression.type == i1 else self.term(expression)
+            )
+        name, left, right = expression
+        if name == UNSIGNED and isinstance(left, SSAValue) and left.type == i1:
+            return self.term(left)
+        other = self.evaluate(right)
+        is_mask = name == "mod" and other and not other.parts and other.constant.bit_count() == 1
+        if is_mask and isinstance(left, Apply) and left.name == UNSIGNED:
+            # The low bits are the same however the value is read.
+            left = left.left
+        one = self.evaluate(left)
+        return one and other and self._binary(name, one, other)
 
-        def combine(kind: AffineBinaryOpKind, left: Term | None, right: Term | None) -> Term | None:
-            if left is None or right is None:
+    def _decoded(self, found: Definition | None, is_condition: bool) -> Term | Formula | None:
+        match found:
+            case GpuIndex(name, axis):
+                return self.geometry.index(name, axis)
+            case Comparison(predicate, left, right):
+                one, other = self.evaluate(left), self.evaluate(right)
+                return one and other and compared(predicate, one, other)
+            case Apply("andi" | "ori" | "xori" as name, SSAValue() as a, SSAValue() as b) if (
+                is_condition
+            ):
+                one, other = self.formula(a), self.formula(b)
+                if name == "xori":
+                    return any_of(all_of(one, negated(other)), all_of(negated(one), other))
+                return (all_of if name == "andi" else any_of)(one, other)
+            case int() | SSAValue() | Apply():
+                return self.evaluate(found)
+            case _:
                 return None
-            return self._binary(ARITH_OF_AFFINE[kind], left, right, 64)
-
-        return fold_affine(expr, terms, dims, leaf, combine)
 
     def _set(self, result: SSAValue, value: Term | Formula | None) -> None:
         if isinstance(value, Formula) and sum(1 for _ in value.atoms()) <= _MAX_FORMULA:
             self.formulas[result] = value
         elif isinstance(value, Term) and value.weight <= _MAX_WEIGHT:
-            self.terms[result] = self._wrapped(value, integer_width(result.type) or 64)
+            # An index should not overflow, but where its bounds show that it can, it wraps.
+            may_wrap = isinstance(result.type, IndexType) and value.high - value.low < inf
+            self.terms[result] = self.algebra.wrapped(value, INDEX_BITS) if may_wrap else value
         else:
             self.set_unknown(result)
 
-    def _set_function(self, result: OpResult, terms: tuple[Term, ...]) -> None:
-        """Not linear, but the same for the same operands, in any trip of a loop."""
-        op, width = result.op, integer_width(result.type)
-        if not width:
-            return
+    def _set_function(self, result: OpResult, found: Definition | None) -> None:
+        """Not linear, but the same for the same operands, in any iteration of a loop."""
+        op, terms = result.op, tuple(map(self.term, result.op.operands))
         is_shared = all(term.is_uniform for term in terms)
         depths = (atom.depth for term in terms for atom, _ in term.parts)
         depth = max(depths, default=0) if is_shared else self.depth
         is_uniform = is_shared or self.uniformity.is_uniform(result)
-        key = op.name, tuple(op.properties.items()), terms, result.index, result.type
+        key = op.name, tuple(op.properties.items()), terms, result.index, tuple(op.operand_types)
         self.terms[result] = value = self.algebra.unknown(
-            (key, is_uniform, depth), is_uniform, depth, *_bounds(result.type)
+            (key, result.type, is_uniform, depth), is_uniform, depth, *_bounds(result.type)
         )
         ((atom, _),) = value.parts
-        if op.name in ("arith.remui", "index.remu") and terms[1].low >= 0:
-            atom.low, atom.high = 0, terms[1].high - 1
-        elif op.name in ("arith.muli", "index.mul") and is_shared and width >= 32:
-            left, right = terms
-            may_wrap = 1 << width - 1 <= left.high * right.high < inf
-            if min(left.low, right.low) >= 1 and not may_wrap and atom.definition is None:
+        is_wrapped = isinstance(found, Apply) and found.name == WRAP
+        exact = found.left if isinstance(found, Apply) and is_wrapped else found
+        if not isinstance(exact, Apply):
+            return
+        left, right = self.evaluate(exact.left), self.evaluate(exact.right)
+        largest = Range.signed(integer_width(result.type)).high
+        if exact.name == "mod" and right and right.low >= 0:
+            if right.high > 0 and (right.high <= largest or not is_wrapped):
+                atom.low, atom.high = 0, right.high - 1
+        elif (
+            exact.name == "muli" and is_shared and left and right and min(left.low, right.low) >= 1
+        ):
+            high = left.high * right.high
+            if (high <= largest or (high == inf and not is_wrapped)) and atom.definition is None:
                 atom.definition = all_of(at_least(value, left), at_least(value, right))
-                atom.low = left.low * right.low
+                atom.low, atom.high = left.low * right.low, high
 
-    def _wrapped(self, term: Term, width: int) -> Term:
-        if width == 1:
-            return self.algebra.remainder(term, 2)
-        half = 1 << width - 1
-        is_bounded = width < 32 or term.high - term.low < inf
-        if not is_bounded or -half <= term.low <= term.high < half:
-            return term
-        return self.algebra.remainder(term.plus(half), 2 * half).minus(half)
-
-    def _unsigned(self, term: Term, width: int) -> Term:
-        result = self.algebra.select(at_least(term, 0), term, term.plus(1 << width))
-        return self.algebra.bounded(result, 0, inf)
-
-    def _evaluate(self, op: Operation) -> Sequence[Term | Formula | None] | None:
-        dialect, _, name = op.name.partition(".")
-        result = op.results[0]
-        if constant_int(result) is not None:
-            return [self.term(result)]
-        if dialect == "gpu":
-            return self._id(op, name)
-        if dialect == "affine":
-            return self._affine_op(op, name)
-        if dialect not in ("arith", "index") or not op.operands or len(op.results) > 1:
-            return None
-        name = ARITH_OF_INDEX.get(name, name) if dialect == "index" else name
-        width = integer_width(op.operands[0].type) or 64
-        if width == 1 and name in ("andi", "ori", "xori"):
-            left, right = map(self.formula, op.operands)
-            differ = any_of(all_of(left, negated(right)), all_of(negated(left), right))
-            return [{"andi": all_of(left, right), "ori": any_of(left, right), "xori": differ}[name]]
-        terms = list(map(self.term, op.operands))
-        if name in ("extui", "index_castui"):
-            return [self._unsigned(terms[0], width)]
-        if width == 1:
-            terms = [term.times(-1) for term in terms]
-        if name in ("extsi", "index_cast", "trunci"):
-            return terms
-        if name == "cmpi":
-            return [self.compared(op, terms[0], terms[1], width)]
-        found = self._binary(name, terms[0], terms[1], width) if len(terms) == 2 else None
-        return None if found is None else [found]
-
-    def compared(self, op: Operation, left: Term, right: Term, width: int) -> Formula:
-        stated: Any = op.properties["predicate" if op.name == "arith.cmpi" else "pred"]
-        predicate: str = (
-            PREDICATES[int(stated.value.data)] if op.name == "arith.cmpi" else str(stated.data)
-        )
-        if predicate in ("eq", "ne"):
-            return equal(left, right) if predicate == "eq" else negated(equal(left, right))
-        if predicate[1] == "g":
-            left, right = right, left
-        holds = below(left, right.plus(int(predicate[2] == "e")))
-        if predicate[0] == "s":
-            return holds
-        left_wraps, right_wraps = below(left, 0), below(right, 0)
-        same_sign = any_of(
-            all_of(left_wraps, right_wraps), all_of(negated(left_wraps), negated(right_wraps))
-        )
-        return any_of(all_of(same_sign, holds), all_of(negated(left_wraps), right_wraps))
-
-    def _binary(self, name: str, left: Term, right: Term, width: int) -> Term | None:
+    def _binary(self, name: str, left: Term, right: Term) -> Term | None:
         algebra = self.algebra
         match name:
+            case "wrap" | "unsigned":
+                return (algebra.wrapped if name == WRAP else algebra.unsigned)(left, right.constant)
             case "addi" | "subi":
                 return left.plus(right, 1 if name == "addi" else -1)
             case "muli":
@@ -271,93 +266,55 @@ class Integers:
                 if both is None or name == "andi":
                     return both
                 result = left.plus(right).plus(both, -1 if name == "ori" else -2)
-                most = max(left.high, right.high)
-                if min(left.low, right.low) < 0 or most == inf:
+                most = max(left.high, right.high, -left.low - 1, -right.low - 1)
+                if most == inf:
                     return result
-                return algebra.bounded(result, 0, (1 << int(most).bit_length()) - 1)
+                limit, is_natural = 1 << int(most).bit_length(), min(left.low, right.low) >= 0
+                return algebra.bounded(result, 0 if is_natural else -limit, limit - 1)
             case "maxsi" | "minsi":
                 return algebra.extreme(left, right, name == "maxsi")
-            case "maxui" | "minui":
-                left, right = self._unsigned(left, width), self._unsigned(right, width)
-                is_plain = max(left.high, right.high) < 1 << width - 1 or (
-                    name == "minui" and min(left.high, right.high) < 1 << width - 1
-                )
-                return algebra.extreme(left, right, name == "maxui") if is_plain else None
-            case "shli" | "shrsi" | "shrui":
-                shifted = self._unsigned(left, width) if name == "shrui" else left
+            case "shli" | "shrsi":
                 shift = Term.times if name == "shli" else algebra.quotient
                 return algebra.by_cases(
-                    right, lambda n: shift(shifted, 1 << n) if 0 <= n < width else None
+                    right, lambda n: shift(left, 1 << n) if 0 <= n < INDEX_BITS else None
                 )
             case _:
-                divide = self._division(name, left, width)
-                return divide and algebra.by_cases(right, lambda n: divide(n) if n > 0 else None)
+                return algebra.by_cases(right, lambda n: self._divided(name, left, n))
 
-    def _division(self, name: str, term: Term, width: int) -> Callable[[int], Term] | None:
+    def _divided(self, name: str, term: Term, divisor: int) -> Term | None:
         quotient, remainder = self.algebra.quotient, self.algebra.remainder
 
-        def towards_zero(function: Callable[[Term, int], Term], n: int) -> Term:
-            mirrored = function(term.times(-1), n).times(-1)
-            return self.algebra.select(at_least(term, 0), function(term, n), mirrored)
+        def towards_zero(function: Callable[[Term, int], Term]) -> Term:
+            mirrored = function(term.times(-1), divisor).times(-1)
+            return self.algebra.select(at_least(term, 0), function(term, divisor), mirrored)
 
-        def unsigned(n: int) -> Term:
-            # Wrapping round adds a power of two, which a remainder by another does not see.
-            return term if name == "remui" and n.bit_count() == 1 else self._unsigned(term, width)
+        match name if divisor > 0 else None:
+            case "floordivsi":
+                return quotient(term, divisor)
+            case "ceildivsi":
+                return quotient(term.plus(divisor - 1), divisor)
+            case "mod":
+                return remainder(term, divisor)
+            case "divsi" | "remsi":
+                return towards_zero(quotient if name == "divsi" else remainder)
+            case _:
+                return None
 
-        divisions: dict[str, Callable[[int], Term]] = {
-            "floordivsi": lambda n: quotient(term, n),
-            "ceildivsi": lambda n: quotient(term.plus(n - 1), n),
-            "mod": lambda n: remainder(term, n),
-            "divsi": lambda n: towards_zero(quotient, n),
-            "remsi": lambda n: towards_zero(remainder, n),
-            "divui": lambda n: quotient(unsigned(n), n),
-            "ceildivui": lambda n: quotient(unsigned(n).plus(n - 1), n),
-            "remui": lambda n: remainder(unsigned(n), n),
-        }
-        return divisions.get(name)
 
-    def _id(self, op: Operation, name: str) -> Sequence[Term | None] | None:
-        geometry = self.geometry
-        if name in ("lane_id", "subgroup_id"):
-            return [geometry.lane if name == "lane_id" else geometry.warp]
-        if name not in ("thread_id", "block_id", "block_dim", "grid_dim", "global_id"):
-            return None
-        dimension: Any = op.properties["dimension"]
-        axis = "xyz".index(str(dimension.data))
-        if name != "global_id":
-            return [getattr(geometry, name)[axis]]
-        block, size = geometry.block_id[axis], geometry.block_dim[axis]
-        first = self.algebra.either_way(block, size, Term.times)
-        if first is None:
-            first = self.algebra.unknown(("first thread", axis), block.is_uniform, 0, 0)
-        return [first.plus(geometry.thread_id[axis])]
+def compared(predicate: str, left: Term, right: Term) -> Formula:
+    if predicate in ("eq", "ne"):
+        return equal(left, right) if predicate == "eq" else negated(equal(left, right))
+    return below(left, right.plus(int(predicate == "le")))
 
-    def _affine_op(self, op: Operation, name: str) -> Sequence[Term | None] | None:
-        if name in ("apply", "min", "max"):
-            stated: Any = op.properties["map"]
-            return [self.extreme(self.applied(stated.data, op.operands), name == "max")]
-        if name not in ("linearize_index", "delinearize_index"):
-            return None
-        basis = list(integers(op, "static_basis"))
-        count = len(op.results) if name == "delinearize_index" else len(op.operands)
-        basis = basis[len(basis) - count + 1 :]
-        if DYNAMIC_INDEX in integers(op, "static_basis"):
-            return None
-        steps = [prod(basis[at:]) for at in range(count)]
-        if name == "linearize_index":
-            return [reduce(Term.plus, map(Term.times, map(self.term, op.operands), steps))]
-        first, *others = (self.algebra.quotient(self.term(op.operands[0]), step) for step in steps)
-        return [first, *map(self.algebra.remainder, others, basis)]
 
-    def extreme(self, terms: Sequence[Term | None], is_maximum: bool) -> Term | None:
-        known = [term for term in terms if term is not None]
-        if len(known) < len(terms):
-            return None
-        return reduce(lambda left, right: self.algebra.extreme(left, right, is_maximum), known)
+def _is_function(op: Operation) -> bool:
+    """Whether its results follow from operands that are all integers."""
+    values = *op.operands, *op.results
+    return bool(op.operands) and all(integer_width(each.type) for each in values) and is_pure(op)
 
 
 def _bounds(type_: Attribute) -> tuple[float, float]:
-    width = integer_width(type_) or 64
-    if width >= 32:
+    """An index has none, so that sums of indices are not taken to overflow."""
+    if isinstance(type_, IndexType):
         return -inf, inf
-    return (0, 1) if width == 1 else (-(1 << width - 1), (1 << width - 1) - 1)
+    return (0, 1) if type_ == i1 else Range.signed(integer_width(type_))

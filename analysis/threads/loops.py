@@ -1,22 +1,29 @@
-"""How the values of a loop follow from the number of its trip.
+"""How the values of a loop follow from the number of its iteration.
 
 Threads run a loop in lockstep, so they share that number even where their bounds differ.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, i1
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from ...dialects.builders import constant_int
-from ...dialects.common import integers as static_list
-from ...interfaces import is_buffer
-from ...interfaces.branching import operand_segment
-from .integers import Integers, integer_width
+from ...interfaces import Induction, LoopLikeOpInterface, is_buffer
+from ..bounds import Range
+from ..integer_expressions import (
+    GpuIndex,
+    constant_of,
+    definition,
+    integer_width,
+    loop_range,
+    values_in,
+)
+from ..recurrences import Recurrence, WhileLoop, exit_test, recurrence
+from .integers import Integers, compared
 from .terms import ALWAYS, NEVER, Formula, Term, all_of, at_least, below, equal, number
 from .tree import Loop
 
@@ -25,113 +32,98 @@ if TYPE_CHECKING:
 
 _MAX_ROTATION = 8
 _MAX_SERIES = 16
-_SHRINKING = {
-    **dict.fromkeys(("arith.shrsi", "arith.shrui", "index.shrs", "index.shru"), int.__rshift__),
-    **dict.fromkeys(("arith.divsi", "arith.divui", "index.divs", "index.divu"), int.__floordiv__),
-    **dict.fromkeys(("arith.floordivsi", "index.floordivs"), int.__floordiv__),
-}
-_SCALINGS: dict[str, Callable[[int, int], int]] = {
-    **dict.fromkeys(("arith.muli", "index.mul"), int.__mul__),
-    **dict.fromkeys(("arith.shli", "index.shl"), int.__lshift__),
-    **_SHRINKING,
-}
 
 
-def loop_bounds(integers: Integers, op: Operation) -> tuple[Term | None, Term | None, Term]:
-    """The start, the end and the step of an `scf.for` or an `affine.for`."""
-    if op.name == "scf.for":
-        start, end, step = map(integers.term, op.operands[:3])
-        is_signed = "unsignedCmp" not in op.properties or min(start.low, end.low) >= 0
-        return start, end if is_signed else None, step
-    stated: Any = op.properties
-    start, end = (
-        integers.extreme(integers.applied(stated[name].data, operand_segment(op, at)), not at)
-        for at, name in enumerate(("lowerBoundMap", "upperBoundMap"))
-    )
-    return start, end, number(stated["step"].value.data)
-
-
-def counted_loop(frame: Frame, op: Operation) -> Loop:
-    integers, block = frame.integers, op.regions[0].block
-    start, end, step = loop_bounds(integers, op)
+def counted_loop(frame: Frame, op: Operation, model: LoopLikeOpInterface) -> Loop:
+    """Of a sequential loop with one induction variable."""
+    integers, block, (induction,) = frame.integers, model.body(op), model.inductions(op)
+    bounds = loop_range(induction, integers.is_natural)
+    start, end, step = map(integers.evaluate, bounds)
+    assert step is not None
     most_trips = inf
     if start is not None and end is not None and (span := end.minus(start).high) < inf:
         most_trips = max(1, -(-span // max(step.low, 1)))
     loop, trip = _enter(integers, op, block, most_trips)
-    counter, *carried = block.args
     if start is None or not step.is_uniform:
-        integers.set_unknown(counter)
+        is_uniform = not integers.uniformity.diverges(op)
+        position = integers.algebra.unknown((integers, op), is_uniform, loop.depth)
     else:
-        integers.terms[counter] = start.plus(_progress(integers, loop, trip, step))
-    value, within = integers.terms[counter], None
+        position = start.plus(_progress(integers, loop, trip, step))
+    within = None
     if start is not None and end is not None:
-        within = all_of(at_least(value, start), below(value, end))
-        loop.last, loop.always_runs = at_least(value.plus(step), end), below(start, end) == ALWAYS
+        within = all_of(at_least(position, start), below(position, end))
+        loop.last = at_least(position.plus(step), end)
+        # Under a guard that no thread passes, only a loop with constant bounds is sure to run.
+        is_constant = all(constant_of(v) is not None for each in bounds for v in values_in(each))
+        is_reached = is_constant or integers.uniformity.is_convergent(op)
+        loop.always_runs = is_reached and below(start, end) == ALWAYS
 
-    initial = op.operands[len(op.operands) - len(carried) :]
-    unknown = _carry(frame, loop, trip, carried, initial, loop.end.operands)
+    carried = model.carried(op)
+    frame.set_unknown([each for each in block.args if each is not induction.variable])
+    _set_variable(integers, induction, position, end)
+    arguments = [each.argument for each in carried]
+    initial, yielded = [each.initial for each in carried], [each.yielded for each in carried]
+    unknown = _carry(frame, loop, trip, arguments, initial, yielded, {})
     loop.body = frame.block(block, within)
-    _leave(frame, loop, unknown, initial, loop.end.operands)
+    _leave(frame, loop, unknown, initial, yielded)
     return loop
 
 
-def while_loop(frame: Frame, op: Operation) -> Loop:
-    before, after = (region.block for region in op.regions)
-    assert before.last_op is not None
-    again, *passed = before.last_op.operands
-    forwarded: dict[SSAValue, SSAValue] = dict(zip(after.args, passed, strict=True))
-    loop, trip = _enter(frame.integers, op, after, _most_tests(frame.integers, op, forwarded))
-    unknown = _carry(frame, loop, trip, before.args, op.operands, loop.end.operands, forwarded)
-    loop.body = frame.block(before)
+def _set_variable(
+    integers: Integers, induction: Induction, position: Term, end: Term | None
+) -> None:
+    """An unsigned loop may count on into the numbers that read as negative."""
+    if (variable := induction.variable) is None:
+        return
+    bits = integer_width(variable.type) or 0
+    if induction.is_unsigned and (end is None or Range.signed(bits).high < end.high < inf):
+        position = integers.algebra.wrapped(position, bits)
+    integers.terms[variable] = position.times(-1) if variable.type == i1 else position
+
+
+def while_loop(frame: Frame, parts: WhileLoop) -> Loop:
+    integers, initial, yielded = frame.integers, parts.initial, parts.yielded
+    loop, trip = _enter(integers, parts.op, parts.after, _most_tests(integers, parts))
+    frame.set_unknown(parts.before.args)
+    unknown = _carry(frame, loop, trip, parts.before.args, initial, yielded, parts.forwarded)
+    loop.body = frame.block(parts.before)
     loop.exit_after = len(loop.body)
-    for argument, value in forwarded.items():
+    for argument, value in parts.forwarded.items():
         frame.copy(argument, value)
-    # Earlier trips have passed the test too, which the condition of this one does not say.
+    # Earlier iterations have passed the test too, which the condition of this one does not say.
     outer, frame.domain = frame.domain, frame.domain.given(None)
-    loop.body += frame.block(after, frame.integers.formula(again))
+    loop.body += frame.block(parts.after, integers.formula(parts.condition))
     frame.domain = outer
-    _leave(frame, loop, unknown, op.operands, loop.end.operands)
+    _leave(frame, loop, unknown, initial, yielded)
     return loop
 
 
-def _most_tests(integers: Integers, op: Operation, forwarded: dict[SSAValue, SSAValue]) -> float:
+def _most_tests(integers: Integers, loop: WhileLoop) -> float:
     """Of a `while` that goes on until a doubling or halving value passes a bound."""
-    before, after = (region.block for region in op.regions)
-    assert before.last_op is not None and after.last_op is not None
-    test = before.last_op.operands[0].owner
-    if not isinstance(test, Operation) or test.name not in ("arith.cmpi", "index.cmp"):
+    test = exit_test(loop)
+    if test is None or (limit := _invariant(integers, loop.op, test.limit)) is None:
         return inf
-    value, bound = test.operands[0], _invariant(integers, op, test.operands[1])
-    if not isinstance(value, BlockArgument) or value.block is not before or bound is None:
+    if test.is_unsigned and limit.low < 0:
         return inf
-    initial, following = op.operands[value.index], after.last_op.operands[value.index]
-    series, width = (
-        _series(integers, initial, following, value, forwarded),
-        integer_width(value.type),
-    )
-    outcomes = [integers.compared(test, number(each), bound, width or 64) for each in series]
-    return outcomes.index(NEVER) + 1 if NEVER in outcomes else inf
+    for count, value in enumerate(_series(integers, test.initial, test.change), 1):
+        sides = (number(value), limit) if test.is_rising else (limit, number(value))
+        if compared(test.predicate, *sides) == NEVER:
+            return count
+    return inf
 
 
-def parallel_bounds(integers: Integers, op: Operation, block: Block) -> Formula | None:
-    """Gives the counters of a parallel loop their ranges. None for any other op."""
-    if op.name == "scf.parallel":
-        starts, ends = ([integers.term(v) for v in operand_segment(op, at)] for at in (0, 1))
-    elif op.name == "scf.forall":
-        dynamic = map(integers.term, op.operands)
-        starts, ends = (
-            [next(dynamic) if n == DYNAMIC_INDEX else number(n) for n in static_list(op, name)]
-            for name in ("staticLowerBound", "staticUpperBound")
-        )
-    else:
+def parallel_bounds(integers: Integers, op: Operation) -> Formula | None:
+    """Gives the induction variables their ranges, in no order. None if it is no counted loop."""
+    if (model := LoopLikeOpInterface.of(op)) is None:
         return None
     formulas: list[Formula] = []
-    for counter, start, end in zip(block.args, starts, ends, strict=False):
-        value = integers.algebra.unknown(
-            (integers, counter, op), False, 0, start.low, max(start.low, end.high - 1)
-        )
-        integers.terms[counter] = value
-        formulas += [at_least(value, start), below(value, end)]
+    for at, induction in enumerate(model.inductions(op)):
+        start, end, _ = map(integers.evaluate, loop_range(induction, integers.is_natural))
+        if start is not None and end is not None:
+            high = max(start.low, end.high - 1)
+            position = integers.algebra.unknown((integers, op, at), False, 0, start.low, high)
+            _set_variable(integers, induction, position, end)
+            formulas += [at_least(position, start), below(position, end)]
     return all_of(*formulas)
 
 
@@ -163,10 +155,10 @@ def _carry(
     arguments: Sequence[BlockArgument],
     initial: Sequence[SSAValue],
     yielded: Sequence[SSAValue],
-    forwarded: dict[SSAValue, SSAValue] | None = None,
+    forwarded: Mapping[SSAValue, SSAValue],
 ) -> dict[int, BlockArgument]:
     """Define the carried values that count or take turns. Gives the others, by position."""
-    integers, forwarded = frame.integers, forwarded or {}
+    integers = frame.integers
     positions: dict[SSAValue, int] = {argument: at for at, argument in enumerate(arguments)}
     following = [forwarded.get(value, value) for value in yielded]
     unknown: dict[int, BlockArgument] = {}
@@ -182,81 +174,54 @@ def _carry(
             elif integer_width(argument.type):
                 terms = [(when, integers.term(value)) for when, value in cases]
                 integers.terms[argument] = integers.algebra.choice(terms)
-        elif (step := _increment(integers, loop, following[at], argument, forwarded)) is not None:
-            progress = _progress(integers, loop, trip, step)
-            integers.terms[argument] = integers.term(initial[at]).plus(progress)
-        elif trip.high < len(
-            series := _series(integers, initial[at], following[at], argument, forwarded)
-        ):
-            cases = enumerate(series[: int(trip.high) + 1])
-            terms = [(equal(trip, n), number(value)) for n, value in cases]
-            integers.terms[argument] = integers.algebra.choice(terms)
         else:
-            frame.set_unknown([argument])
-            if _shrinks(following[at], argument, forwarded):
-                start = integers.term(initial[at])
-                integers.set_unknown(argument, (0, start.high) if start.low >= 0 else None)
+            change = recurrence(argument, yielded[at], forwarded)
+            value = change and _closed_form(integers, loop, trip, initial[at], change)
+            if value is not None:
+                integers.terms[argument] = value
+                continue
+            if change and change.shrinks and integers.is_natural(initial[at]):
+                integers.set_unknown(argument, (0, integers.term(initial[at]).high))
             unknown[at] = argument
     return unknown
 
 
-def _increment(
-    integers: Integers,
-    loop: Loop,
-    value: SSAValue,
-    argument: SSAValue,
-    forwarded: dict[SSAValue, SSAValue],
+def _closed_form(
+    integers: Integers, loop: Loop, trip: Term, initial: SSAValue, change: Recurrence
 ) -> Term | None:
-    if not isinstance(value, OpResult) or (integer_width(value.type) or 0) < 32:
+    if initial.type == i1:
         return None
-    sign = {"arith.addi": 1, "index.add": 1, "arith.subi": -1, "index.sub": -1}.get(value.op.name)
-    if sign is None:
+    if change.name not in ("addi", "subi"):
+        series = _series(integers, initial, change)
+        if trip.high >= len(series):
+            return None
+        cases = enumerate(series[: int(trip.high) + 1])
+        return integers.algebra.choice([(equal(trip, n), number(value)) for n, value in cases])
+    amount = _invariant(integers, loop.op, change.operand)
+    step = amount and amount.times(1 if change.name == "addi" else -1)
+    if step is None or (step.parts and not (step.is_uniform and step.low >= 0)):
         return None
-    left, right = (forwarded.get(operand, operand) for operand in value.op.operands)
-    other = right if left is argument else left if sign > 0 and right is argument else None
-    step = None if other is None else _invariant(integers, loop.op, other)
-    if step is None or (step.parts and not (step.is_uniform and step.times(sign).low >= 0)):
-        return None
-    return step.times(sign)
+    value = integers.term(initial).plus(_progress(integers, loop, trip, step))
+    bits = integer_width(initial.type) or 0
+    return integers.algebra.wrapped(value, bits) if change.may_wrap else value
 
 
 def _invariant(integers: Integers, loop: Operation, value: SSAValue) -> Term | None:
     """Of a value that is known before the loop's body is."""
-    if isinstance(value, OpResult) and value.op.name in ("gpu.block_dim", "gpu.grid_dim"):
-        integers.define(value.op)
-    elif constant_int(value) is None and loop.is_ancestor(value.owner):
-        return None
-    return integers.term(value)
+    if isinstance(index := definition(value), GpuIndex):
+        return integers.geometry.index(index.name, index.axis)
+    is_known = constant_of(value) is not None or not loop.is_ancestor(value.owner)
+    return integers.term(value) if is_known else None
 
 
-def _series(
-    integers: Integers,
-    initial: SSAValue,
-    following: SSAValue,
-    argument: SSAValue,
-    forwarded: dict[SSAValue, SSAValue],
-) -> list[int]:
-    """The first values, short of overflow, of a constant that each trip multiplies or divides."""
-    width = integer_width(argument.type) or 0
-    if width < 2 or not isinstance(following, OpResult) or following.op.name not in _SCALINGS:
-        return []
-    left, right = (forwarded.get(operand, operand) for operand in following.op.operands)
-    start, amount = integers.term(initial), constant_int(right) or 0
-    if left is not argument or start.parts or not 0 < amount < width:
-        return []
-    value, series = start.constant, list[int]()
-    while len(series) < _MAX_SERIES and 0 <= value < 1 << width - 1:
+def _series(integers: Integers, initial: SSAValue, change: Recurrence) -> list[int]:
+    """The first values, short of overflow, of a constant that each iteration scales."""
+    start, high = integers.term(initial), Range.signed(integer_width(initial.type)).high
+    value, series = None if start.parts else start.constant, list[int]()
+    while value is not None and len(series) < _MAX_SERIES and 0 <= value <= high:
         series.append(value)
-        value = _SCALINGS[following.op.name](value, amount)
+        value = change.next(value)
     return series
-
-
-def _shrinks(value: SSAValue, argument: SSAValue, forwarded: dict[SSAValue, SSAValue]) -> bool:
-    """Whether it lies between zero and `argument`, unless that is negative."""
-    if not isinstance(value, OpResult) or value.op.name not in _SHRINKING or value.type == i1:
-        return False
-    left, right = (forwarded.get(operand, operand) for operand in value.op.operands)
-    return left is argument and (constant_int(right) or 0) > 0
 
 
 def _leave(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -211,6 +211,9 @@ class Places:
             return
         width, strides = element_bytes(type_.element_type) or 1, _strides(type_)
         unknown = [at for at, stride in enumerate(strides) if stride is None]
+        if unknown and type_.layout != NoneAttr():
+            # Such strides may bring different indices to one element.
+            base = replace(base, is_uniform=False)
         axes = tuple(
             (unknown.index(at), 1) if stride is None else (len(unknown), stride * width)
             for at, stride in enumerate(strides)

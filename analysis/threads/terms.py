@@ -149,6 +149,8 @@ class Algebra:
 
     def __init__(self) -> None:
         self._atoms: dict[Hashable, Term] = {}
+        self._congruent: dict[tuple[Atom, int], Term] = {}
+        """For an atom and a number of bits, a term that equals it in those bits."""
 
     def unknown(
         self,
@@ -228,6 +230,25 @@ class Algebra:
 
     def remainder(self, term: Term, divisor: int) -> Term:
         return self.bounded(term.plus(self.quotient(term, divisor), -divisor), 0, divisor - 1)
+
+    def wrapped(self, term: Term, bits: int) -> Term:
+        """In the signed range of a width. A chain of wrapping ops wraps only once, at its end."""
+        half = 1 << bits - 1
+        if -half <= term.low and term.high < half:
+            return term
+        shifted = number(term.constant + half)
+        for atom, factor in term.parts:
+            shifted = shifted.plus(self._congruent.get((atom, bits), term_of(atom)), factor)
+        rest = self.remainder(shifted, 2 * half)
+        if len(rest.parts) == 1 and rest == term_of(atom := rest.parts[0][0]) and rest != shifted:
+            self._congruent.setdefault((atom, bits), shifted)
+        return rest.minus(half)
+
+    def unsigned(self, term: Term, bits: int) -> Term:
+        size = 1 << bits
+        if (term.low == -inf and bits >= 64) or -size <= term.low <= term.high < size:
+            return self.bounded(self.select(at_least(term, 0), term, term.plus(size)), 0, size - 1)
+        return self.remainder(term, size)
 
     def choice(self, cases: Iterable[tuple[Formula, Term]]) -> Term:
         """Of cases of which exactly one holds."""

@@ -46,7 +46,7 @@ class Footprint(NamedTuple):
     width: int
     domain: Domain
     commutes_with: Hashable = None
-    """For an atomic, shared by those whose order does not matter."""
+    """For an atomic, shared by those whose order cannot show. None if it can."""
 
 
 Footprints = dict[Footprint, Operation]
@@ -71,6 +71,8 @@ class Touch(Node):
     """What later ones must come after. The same, unless the op is queued or is a wait."""
     stored: Callable[[], Sequence[Term] | None] | None = None
     """For a store of one value: the terms that decide the value, if those are known."""
+    overlaps: Sequence[tuple[Footprint, Footprint]] = ()
+    """Reads and writes of this one op that must not meet in different threads."""
 
 
 @dataclass(eq=False)

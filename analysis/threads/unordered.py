@@ -18,10 +18,7 @@ _MAX_QUESTIONS = 48
 
 
 def _commute(left: Footprint, right: Footprint) -> bool:
-    return left.effect is right.effect and (
-        left.effect is Effect.READ
-        or (left.effect is Effect.ATOMIC and left.commutes_with == right.commutes_with)
-    )
+    return left.commutes_with is not None and left.commutes_with == right.commutes_with
 
 
 _NO_GUARDS = Domain()

@@ -13,11 +13,13 @@ from ..common import filled, integers
 
 
 class OneOfItsRegions(RegionBranchOpInterface):
+    is_decided_by_operands = True
+
     def entries(self, op: Operation) -> Sequence[Transfer]:
         return [Transfer(region) for region in op.regions]
 
 
-class If(RegionBranchOpInterface):
+class If(OneOfItsRegions):
     def entries(self, op: Operation) -> Sequence[Transfer]:
         return [
             Transfer(region, guard=Guard(op.operands[0], value))
@@ -35,6 +37,8 @@ class For(RegionBranchOpInterface):
 
 
 class While(RegionBranchOpInterface):
+    is_decided_by_operands = True
+
     def entries(self, op: Operation) -> Sequence[Transfer]:
         return [Transfer(op.regions[0], op.operands)]
 

@@ -11,16 +11,24 @@ from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...analysis.graphs import reachable
+from ...analysis.recurrences import always_ends, as_while_loop
+from ...analysis.speculation import is_context_query, is_speculatable, may_be_poison
 from ...analysis.threads.integers import Integers
 from ...analysis.uniformity import Uniformity
 from ...dialects.builders import INDEX, constant_int
 from .building import LocatedOps, substitute, take_body, terminator_of
 from .guards import Guards
-from .speculation import always_ends, is_harmless
 from .trips import Spans, Sum, widened
 
 Vote = Callable[[LocatedOps, Operation, str, SSAValue], SSAValue]
 """For a loop, combines a number of each thread by the named reduction."""
+
+
+def _can_run_idle(op: Operation) -> bool:
+    """Whether threads that should be idle can run `op` without harm."""
+    if op.name == "memref.alloca":
+        return not op.operands
+    return (is_speculatable(op) or is_context_query(op)) and not may_be_poison(op)
 
 
 class Predication:
@@ -77,7 +85,7 @@ class Predication:
                 for old, new in zip(op.results, self._flatten(ops, op, active), strict=True):
                     self._replace(old, new, True)
                 op.erase()
-            elif is_harmless(op) and self._partial.isdisjoint(op.operands):
+            elif _can_run_idle(op) and self._partial.isdisjoint(op.operands):
                 self._guards.hoist(ops, op)
             else:
                 self._guards.add(ops, op, active)
@@ -87,10 +95,10 @@ class Predication:
 
     def _can_stay(self, op: Operation) -> bool:
         """Whether idle threads can take the way of the others, even if there are no others."""
-        if op.name != "scf.while":
+        if (loop := as_while_loop(op)) is None:
             return all(map(self._is_common, op.operands[:3]))
-        again = terminator_of(op.regions[0].block).operands[0]
-        return self._is_common(again) and always_ends(op) and again not in self._spoilt(op)
+        again = loop.condition
+        return self._is_common(again) and always_ends(loop) and again not in self._spoilt(op)
 
     def _spoilt(self, loop: Operation) -> dict[SSAValue, None]:
         """The values in the blocks of a loop that will be partial."""
@@ -103,7 +111,7 @@ class Predication:
             flows += zip(terminator_of(blocks[0]).operands[1:], blocks[1].args, strict=True)
         starts: list[SSAValue] = []
         for op in (op for block in blocks for op in block.ops):
-            if is_harmless(op):
+            if _can_run_idle(op):
                 flows += [(operand, result) for operand in op.operands for result in op.results]
             else:
                 starts += op.results
@@ -119,7 +127,7 @@ class Predication:
             spoilt = self._spoilt(op)
             self._partial.update(arg for block in blocks for arg in block.args if arg in spoilt)
         if op.name == "scf.for":
-            op.operands[2] = self._positive(ops, op.operands[2])
+            op.operands[2] = self._positive(ops, op.operands[2], "unsignedCmp" not in op.properties)
         for block in blocks:
             inner = LocatedOps(op.location)
             self._body(inner, block, active)
@@ -133,12 +141,12 @@ class Predication:
             self._partial.update([result] * (not self._partial.isdisjoint(sources)))
         ops.extend([op])
 
-    def _positive(self, ops: LocatedOps, step: SSAValue) -> SSAValue:
+    def _positive(self, ops: LocatedOps, step: SSAValue, is_signed: bool) -> SSAValue:
         """A step need not be valid where no thread would have reached its loop."""
         if (constant_int(step) or 0) > 0:
             return step
         type_: Any = step.type
-        return ops.binary("maxsi", step, ops.constant(1, type_))
+        return ops.binary("maxsi" if is_signed else "maxui", step, ops.constant(1, type_))
 
     def _flatten(self, ops: LocatedOps, op: Operation, active: SSAValue | None) -> list[SSAValue]:
         """Add what replaces `op`. Gives its results."""
@@ -176,7 +184,7 @@ class Predication:
             for v in stated
         ]
         start, end, step = (widened(ops, value, wide, is_signed) for value in defined)
-        step = self._positive(ops, step) if active else step
+        step = self._positive(ops, step, is_signed) if active else step
 
         spans = Spans(self._runs.get(op, ()), self._is_common, self._originals, self._counters)
         is_plain = is_signed or all(spans.greatest([(value, -1)]) <= 0 for value in stated[:2])
@@ -204,6 +212,9 @@ class Predication:
         offset = progress if has_common_step else body.binary("muli", progress, step)
         position = body.binary("addi", start, offset)
         within = self._both(body, active, body.compare(less, position, end))
+        if counter.type == i64 or (counter.type == wide and not is_plain):
+            # Nothing is wider than these, so a position that has wrapped round is told apart.
+            within = self._both(body, within, body.compare(less[0] + "le", start, position))
         if has_common_step and counter.type == wide:
             self._counters[position] = [(stated[0], 1), (progress, 1)]
         self._replace(counter, widened(body, position, type_, True), counter in self._partial)

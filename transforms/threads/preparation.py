@@ -9,7 +9,8 @@ from xdsl.ir import Operation, Region
 from ...analysis.call_graph import CallGraph, ops_within
 from ...analysis.graphs import reachable
 from ...analysis.kernels import Kernel, find_kernels
-from ...interfaces import CallOpInterface
+from ...dialects.launch_bounds import state_sizes
+from ...interfaces import CallOpInterface, LaunchOpInterface
 from ...interfaces.walking import walk
 from .inlining import inline_call
 from .structuring import structure
@@ -48,6 +49,15 @@ def prepared(module: ModuleOp) -> Generator[set[Operation]]:
             original.drop_all_references()
 
 
+def record_launch_sizes(kernel: Kernel, relies_on_grid: bool = False) -> None:
+    """State on a function what its launches agree on, so that any other launch is checked."""
+    if kernel.is_inline:
+        return
+    state_sizes(kernel.op, "block", kernel.block)
+    if relies_on_grid:
+        state_sizes(kernel.op, "grid", kernel.grid)
+
+
 def _has_branches(region: Region) -> bool:
     return any(op.successors for op in walk(region))
 
@@ -56,7 +66,7 @@ def host_functions(calls: CallGraph, kernels: list[Kernel]) -> set[Operation]:
     on_device = {op for kernel in kernels for op in kernel.walk()}
     host_calls = [op for ops in calls.calls.values() for op in ops if op not in on_device]
     called = [
-        each for op in host_calls if op.name != "gpu.launch_func" for each in calls.targets(op)
+        each for op in host_calls if not LaunchOpInterface.of(op) for each in calls.targets(op)
     ]
     return set(
         reachable(called, lambda unit: [t for op in calls.calls[unit] for t in calls.targets(op)])
@@ -68,7 +78,7 @@ def inline_where(module: ModuleOp, is_needed: Callable[[Operation], bool]) -> No
     calls = CallGraph(module)
     holders: dict[Operation, None] = {}
     for unit in (unit for group, _ in calls.bottom_up for unit in group):
-        callees = (calls.callee.get(op) for op in calls.calls[unit] if op.name != "gpu.launch_func")
+        callees = (calls.callee.get(op) for op in calls.calls[unit] if not LaunchOpInterface.of(op))
         if any(map(is_needed, ops_within(unit))) or any(each in holders for each in callees):
             holders[unit] = None
     kernels = find_kernels(calls)

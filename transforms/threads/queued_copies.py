@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, VectorType, i32, 
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...analysis.integer_expressions import WRAP, Apply, Expression, definition
 from ...dialects.builders import INDEX, Ops, Size, build, constant_int, segments
 from ...dialects.common import number
 from ...dialects.sizes import element_bytes
@@ -27,19 +28,26 @@ _WIDTHS = (16, 8, 4)
 MOST_IN_FLIGHT = 7
 """A wait for a run-time number is a switch up to this, and leaves no more in flight."""
 _MOST_UNROLLED = 8
-_FACTOR_DEPTH = 6
+_FACTOR_DEPTH = 7
 
 
-def _factor(value: SSAValue, depth: int = _FACTOR_DEPTH) -> int:
-    """A number that divides `value`; 0 if all do."""
-    if (constant := constant_int(value)) is not None:
-        return abs(constant)
-    if not depth or not isinstance(value, OpResult):
-        return 1
-    if value.op.name not in ("arith.muli", "arith.addi", "arith.subi"):
-        return 1
-    left, right = (_factor(operand, depth - 1) for operand in value.op.operands)
-    return left * right if value.op.name == "arith.muli" else gcd(left, right)
+def _factor(expression: Expression, depth: int = _FACTOR_DEPTH) -> int:
+    """A number that divides the expression; 0 if all do."""
+    match expression:
+        case int():
+            return abs(expression)
+        case Apply("muli", left, right):
+            return _factor(left, depth) * _factor(right, depth)
+        case Apply("addi" | "subi", left, right):
+            return gcd(_factor(left, depth), _factor(right, depth))
+        case Apply(name, left, int(bits)) if name == WRAP:
+            return gcd(_factor(left, depth), 1 << bits)
+        case SSAValue() if depth and isinstance(
+            found := definition(expression), int | SSAValue | Apply
+        ):
+            return _factor(found, depth - 1)
+        case _:
+            return 1
 
 
 def elements_per_copy(copy: AsyncCopyOp) -> int | None:

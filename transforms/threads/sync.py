@@ -27,8 +27,9 @@ from ..remarks import remark
 from ..rewriting import apply_pattern, insert
 from .convergence import converge
 from .placement import place_barriers
-from .preparation import prepared
+from .preparation import prepared, record_launch_sizes
 from .redundancy import needless_barriers
+from .staged_copies import StageCopy, racing_copies
 
 _Covers = Callable[[str], bool]
 
@@ -82,8 +83,14 @@ class ThreadSync(ModulePass):
         op_class = self._barrier_class(ctx, module, scope)
         planned: dict[Operation, Hazard] = {}
         kernels: list[Kernel] = []
-        for kernel, accesses, solver in self._analyses(module, scope, covers):
+        analyses = list(self._analyses(module, scope, covers))
+        if copies := {op: each.op for each, *rest in analyses for op in racing_copies(*rest)}:
+            apply_pattern(StageCopy(), copies)
+            changed.update(copies.values())
+            analyses = list(self._analyses(module, scope, covers))
+        for kernel, accesses, solver in analyses:
             kernels.append(kernel)
+            record_launch_sizes(kernel, accesses.geometry.relies_on_grid)
             if scope is not ThreadScope.GRID:
                 self._check_stores(accesses, solver)
             if sites := place_barriers(accesses.nodes, solver):

@@ -6,9 +6,10 @@ from functools import partial, reduce
 from math import inf
 
 from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import OpResult, SSAValue
+from xdsl.ir import SSAValue
 
-from ...analysis.threads.integers import Integers, integer_width
+from ...analysis.integer_expressions import WRAP, Apply, definition
+from ...analysis.threads.integers import Integers
 from ...dialects.builders import INDEX, Ops, constant_int
 
 _MAX_DEPTH = 5
@@ -52,8 +53,8 @@ class Spans:
     ) -> SSAValue | None:
         """A value of `type_` that all threads share."""
         fixed, bounds = self.greatest([(end, 1), (start, -1)]), list[SSAValue]()
-        for last in self._choices(end, "arith.minsi"):
-            for first in self._choices(start, "arith.maxsi"):
+        for last in self._choices(end, "minsi"):
+            for first in self._choices(start, "maxsi"):
                 factors = Counter[SSAValue]()
                 self._expand(last, 1, factors, _MAX_DEPTH)
                 self._expand(first, -1, factors, _MAX_DEPTH)
@@ -70,14 +71,18 @@ class Spans:
         return reduce(partial(ops.binary, "minsi"), bounds) if bounds else None
 
     def _choices(self, value: SSAValue, name: str) -> list[SSAValue]:
-        if isinstance(value, OpResult) and value.op.name == name and self._is_open(value):
-            return [value, *value.op.operands]
-        return [value]
+        match self._operation(value):
+            case Apply(found, SSAValue() as left, SSAValue() as right) if found == name:
+                return [value, left, right]
+            case _:
+                return [value]
 
-    def _is_open(self, value: SSAValue) -> bool:
-        """Narrow integers wrap round too readily to be taken apart."""
-        is_wide = (integer_width(value.type) or 0) >= 32
-        return is_wide and not self._is_common(value) and value not in self._originals
+    def _operation(self, value: SSAValue) -> Apply | None:
+        """What a value that differs between threads is made of, unless that may wrap."""
+        found = None if self._is_common(value) or value in self._originals else definition(value)
+        if isinstance(found, Apply) and found.name == WRAP and self._runs:
+            found = None if any(value in run.wrapping for run in self._runs) else found.left
+        return found if isinstance(found, Apply) else None
 
     def _expand(self, value: SSAValue, factor: int, factors: Counter[SSAValue], depth: int) -> None:
         parts = self._parts(value) if depth else ()
@@ -87,16 +92,16 @@ class Spans:
             factors[value] += factor
 
     def _parts(self, value: SSAValue) -> Sum:
-        if not isinstance(value, OpResult) or not self._is_open(value):
-            return () if self._is_common(value) else self._counters.get(value, ())
-        name, operands = value.op.name, value.op.operands
-        if name in ("arith.addi", "arith.subi", "index.add", "index.sub"):
-            return [(operands[0], 1), (operands[1], 1 if "add" in name else -1)]
-        if name in ("arith.muli", "index.mul"):
-            for one, other in operands, operands[::-1]:
-                if (factor := constant_int(other)) is not None:
-                    return [(one, factor)]
-        return ()
+        if value in self._counters and not self._is_common(value):
+            return self._counters[value]
+        match self._operation(value):
+            case Apply("addi" | "subi" as name, SSAValue() as left, SSAValue() as right):
+                return [(left, 1), (right, 1 if name == "addi" else -1)]
+            case Apply("muli", SSAValue() as left, SSAValue() as right):
+                pairs = (left, constant_int(right)), (right, constant_int(left))
+                return [(one, factor) for one, factor in pairs if factor is not None][:1]
+            case _:
+                return ()
 
     def _sum(self, ops: Ops, parts: Sum, constant: int, type_: IntegerType | IndexType) -> SSAValue:
         addends = [ops.constant(constant, type_)] if constant else []

@@ -18,6 +18,7 @@ from ....analysis.call_graph import CallGraph
 from ....analysis.kernels import Kernel, find_kernels
 from ....dialects.builders import INDEX, Ops, Size
 from ....dialects.common import element_type
+from ....dialects.launch_bounds import limit_threads
 from ....dialects.target import Target
 from ....dialects.tir_reduction import ThreadAllreduceOp
 from ....interfaces import OpError, ThreadScope
@@ -25,8 +26,8 @@ from ....interfaces.threads import UNIFORM_ATTRIBUTE
 from ....interfaces.walking import walk
 from ...rewriting import apply_pattern, erase_unused, insert, replace
 from ..convergence import converge
-from ..preparation import inline_where, prepared
-from .groups import Groups
+from ..preparation import inline_where, prepared, record_launch_sizes
+from .groups import MAX_THREADS, Groups
 from .schedule import Schedule
 from .shuffles import bit_width
 from .staging import Staging
@@ -75,6 +76,7 @@ class LowerThreadAllreduce(ModulePass):
         warp_size = Target.of(kernel.op, warp_size=self.warp_size).warp_size
         if warp_size not in _WARP_SIZES:
             raise OpError(kernel.op, f"reductions need warps of 1, 32 or 64, not of {warp_size}")
+        record_launch_sizes(kernel)
         reductions = list(filter(_is_reduction, walk(kernel.body)))
         slots: dict[Operation, int] = {}
         for op in reductions:
@@ -83,6 +85,8 @@ class LowerThreadAllreduce(ModulePass):
             groups = _groups(scratch, op, _block_sizes(scratch, kernel), warp_size)
             if groups.needs_staging:
                 slots[op] = groups.slots
+                if groups.parts is None:
+                    limit_threads(kernel.op, MAX_THREADS)
             discard(scratch)
         pattern = LowerReduction(kernel, warp_size, guards, Staging(kernel, slots), slots)
         apply_pattern(pattern, reductions)

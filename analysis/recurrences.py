@@ -1,0 +1,153 @@
+"""Loops that test a condition, and how a carried integer changes from one iteration to the next."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..interfaces import RegionBranchOpInterface, Transfer
+from .bounds import DIVISIONS, SHIFTS, Bounds, Range
+from .integer_expressions import (
+    UNSIGNED,
+    WRAP,
+    Apply,
+    Comparison,
+    Expression,
+    constant_of,
+    definition,
+    integer_width,
+    is_natural_constant,
+)
+
+
+class WhileLoop(NamedTuple):
+    """`before` runs first, and then `after` and `before` again for as long as `condition` holds."""
+
+    op: Operation
+    before: Block
+    after: Block
+    condition: SSAValue
+    initial: Sequence[SSAValue]
+    yielded: Sequence[SSAValue]
+    """Like `initial`, for the arguments of `before`."""
+    forwarded: Mapping[SSAValue, SSAValue]
+    """What each argument of `after` is given."""
+
+
+def as_while_loop(op: Operation) -> WhileLoop | None:
+    """If the op's transfers are those of `scf.while`."""
+    model = RegionBranchOpInterface.of(op)
+    if model is None or [len(region.blocks) for region in op.regions] != [1, 1]:
+        return None
+    before, after = (region.block for region in op.regions)
+    assert before.last_op is not None and after.last_op is not None
+    match model.entries(op), model.exits(op, before.last_op), model.exits(op, after.last_op):
+        case [entry], [Transfer(guard=(condition, True)) as again, Transfer(None)], [back] if (
+            entry.target is back.target is before.parent and again.target is after.parent
+        ):
+            initial, passed, yielded = ([v for v in t.values if v] for t in (entry, again, back))
+            if len(initial) == len(yielded) == len(before.args) and len(passed) == len(after.args):
+                forwarded: dict[SSAValue, SSAValue] = dict(zip(after.args, passed, strict=True))
+                return WhileLoop(op, before, after, condition, initial, yielded, forwarded)
+        case _:
+            pass
+    return None
+
+
+class Recurrence(NamedTuple):
+    """Each iteration applies the operator `name` to a carried value and `operand`."""
+
+    name: str
+    operand: SSAValue
+    may_wrap: bool
+
+    def next(self, value: int) -> int | None:
+        """After a value that is not negative, if the operand is a constant that scales it."""
+        amount = constant_of(self.operand) or 0
+        if self.name in SHIFTS:
+            bits = integer_width(self.operand.type) or 0
+            return SHIFTS[self.name](value, amount) if 0 < amount < bits else None
+        scale = int.__mul__ if self.name == "muli" else DIVISIONS.get(self.name)
+        return scale(value, amount) if scale and amount > 0 else None
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether it takes each positive value nearer to zero, and zero to itself."""
+        return self.next(1) == 0
+
+
+def recurrence(
+    argument: SSAValue, yielded: SSAValue, forwarded: Mapping[SSAValue, SSAValue]
+) -> Recurrence | None:
+    """A division or a shift to the right is given as it is for values that are not negative."""
+
+    def is_argument(side: Expression) -> bool:
+        return isinstance(side, SSAValue) and forwarded.get(side, side) is argument
+
+    found = definition(
+        forwarded.get(yielded, yielded), lambda v: is_argument(v) or is_natural_constant(v)
+    )
+    may_wrap = isinstance(found, Apply) and found.name == WRAP
+    match found.left if isinstance(found, Apply) and may_wrap else found:
+        case Apply(name, left, SSAValue() as right) if is_argument(left):
+            return Recurrence(name, forwarded.get(right, right), may_wrap)
+        case Apply("addi" | "muli" as name, SSAValue() as left, right) if is_argument(right):
+            return Recurrence(name, forwarded.get(left, left), may_wrap)
+        case _:
+            return None
+
+
+class ExitTest(NamedTuple):
+    """A loop goes on while a carried value compares in some way with a limit."""
+
+    predicate: str
+    """One of "eq", "ne", "lt" and "le", with the carried value on the left if `is_rising`."""
+    is_rising: bool
+    is_unsigned: bool
+    limit: SSAValue
+    initial: SSAValue
+    change: Recurrence
+
+
+def exit_test(loop: WhileLoop) -> ExitTest | None:
+    test = definition(loop.condition, lambda _: False)
+    if not isinstance(test, Comparison):
+        return None
+    is_unsigned = isinstance(test.left, Apply) and test.left.name == UNSIGNED
+    left, right = (side.left if isinstance(side, Apply) else side for side in test[1:])
+    for argument, initial, yielded in zip(
+        loop.before.args, loop.initial, loop.yielded, strict=True
+    ):
+        if argument in (left, right) and (change := recurrence(argument, yielded, loop.forwarded)):
+            limit = right if argument is left else left
+            assert isinstance(limit, SSAValue)
+            return ExitTest(test.predicate, argument is left, is_unsigned, limit, initial, change)
+    return None
+
+
+def always_ends(loop: WhileLoop) -> bool:
+    """Whether it tests a value that moves towards a fixed limit, and cannot wrap past it."""
+    test = exit_test(loop)
+    if test is None or test.predicate not in ("lt", "le"):
+        return False
+    if constant_of(test.limit) is None and loop.op.is_ancestor(test.limit.owner):
+        return False
+    bounds, change, is_strict = Bounds(), test.change, test.predicate == "lt"
+    limit, whole = bounds.range(test.limit), Range.signed(integer_width(test.limit.type))
+    if test.is_unsigned:
+        whole = Range(0, whole.high)
+    # The value that is nearest to the limit and still passes the test.
+    last = limit.high - is_strict if test.is_rising else limit.low + is_strict
+    if change.name in ("addi", "subi"):
+        step = (constant_of(change.operand) or 0) * (1 if change.name == "addi" else -1)
+        following, approaches = last + step, step > 0 if test.is_rising else step < 0
+    elif test.is_rising:
+        following = change.next(last) or 0
+        approaches = (change.next(1) or 0) > 1 and bounds.range(test.initial).low > 0
+    else:
+        is_natural = not test.is_unsigned or bounds.is_natural(test.initial)
+        return change.shrinks and last > 0 and is_natural
+    fits = whole.covers(limit) and whole.low <= following <= whole.high
+    return approaches and (
+        fits or not (change.may_wrap or (test.is_unsigned and not test.is_rising))
+    )
