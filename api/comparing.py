@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -83,6 +83,13 @@ def compare_with(
         (_, old), (_, new) = find_entry(module, before.entry), find_entry(changed, before.entry)
     inputs, out_parameters = _inputs_for(new, before)
     after = run(changed, before.entry, inputs, **options)
+    # A hazard of a kind that the input was free of is a fault of the pipeline.
+    known = {each.kind for each in before.hazards}
+    after = replace(
+        after,
+        faults=after.faults + [each for each in after.hazards if each.kind not in known],
+        hazards=[each for each in after.hazards if each.kind in known],
+    )
     if not after.is_finished:
         return Comparison(before, after, [])
 

@@ -17,7 +17,7 @@ class Note:
 
 
 class Error(Exception):
-    """What is wrong, where in the input if that is known, and notes on how to mend it."""
+    """What is wrong, where in the input if that is known, and notes on how to fix it."""
 
     def __init__(
         self, message: str, position: Position | None = None, notes: Sequence[Note] = ()
@@ -36,8 +36,11 @@ class Error(Exception):
         return cls(error.message, position_of(error.op), notes)
 
     def __str__(self) -> str:
+        return self.describe("error")
+
+    def describe(self, severity: str) -> str:
         notes = (diagnostic("note", note.message, note.position) for note in self.notes)
-        return "\n".join((diagnostic("error", self.message, self.position), *notes))
+        return "\n".join((diagnostic(severity, self.message, self.position), *notes))
 
 
 class ParseError(Error):

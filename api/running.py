@@ -19,6 +19,7 @@ from ..dialects.target import ALLOCATORS, Target
 from ..interfaces import OpError
 from ..interfaces.calls import signature_of
 from ..runtime.devices import BACKENDS, Backend, DeviceError, DeviceFigures, open_device
+from ..runtime.simulator import faults
 from ..runtime.simulator.faults import FaultKind
 from ..runtime.simulator.settings import Figures, Settings
 from ..syntax.context import Context, did_you_mean
@@ -44,7 +45,10 @@ class Fault(Error):
     kind: FaultKind
 
     def __str__(self) -> str:
-        return str(Error(f"{self.message} [{self.kind}]", self.position, self.notes))
+        return self.describe("error")
+
+    def describe(self, severity: str) -> str:
+        return Error(f"{self.message} [{self.kind}]", self.position, self.notes).describe(severity)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Report:
     figures: Figures | DeviceFigures
     faults: list[Fault]
     """The one that stopped the program comes first."""
+    hazards: list[Fault]
+    """What did no harm in this run, but may on a real machine."""
 
     @property
     def fault(self) -> Fault | None:
@@ -113,9 +119,6 @@ def run(
     if device:
         figures = replace(device.figures, peak_bytes=host.peak_bytes, pool=host.pool)
         figures.allocations, figures.bytes_copied = host.allocations, host.bytes_copied
-    faults = [Fault.from_op_error(each) for each in outcome.faults]
-    for fault, found in zip(faults, outcome.faults, strict=True):
-        fault.kind = found.kind
     return Report(
         name,
         inputs.names_of(function),
@@ -126,8 +129,15 @@ def run(
         outcome.results,
         outcome.is_finished,
         figures,
-        faults,
+        list(map(_reported, outcome.faults)),
+        list(map(_reported, outcome.hazards)),
     )
+
+
+def _reported(found: faults.Fault) -> Fault:
+    fault = Fault.from_op_error(found)
+    fault.kind = found.kind
+    return fault
 
 
 def device_target(backend: Backend) -> DictionaryAttr:

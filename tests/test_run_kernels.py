@@ -26,6 +26,28 @@ SHUFFLE = """
 
 # The text, the fault, and what stands for the placeholder in the faulty and the clean program.
 PAIRS = {
+    "atomics whose result is used": (
+        """%one = arith.constant 1 : i32
+        %a = memref.atomic_rmw addi %one, %out[%c64] : (i32, G) -> i32
+        SYNC
+        %b = memref.atomic_rmw addi %one, %out[%c64] : (i32, G) -> i32
+        memref.store %b, %out[%t] : G""",
+        *("race", "SYNC", "", "gpu.barrier"),
+    ),
+    "atomics that do not commute": (
+        """%two = arith.constant 2 : i32
+        %a = memref.atomic_rmw addi %two, %out[%c0] : (i32, G) -> i32
+        %b = memref.atomic_rmw KIND %two, %out[%c0] : (i32, G) -> i32""",
+        *("race", "KIND", "muli", "addi"),
+    ),
+    "one atomic in two iterations": (
+        """%one = arith.constant 1 : i32
+        scf.for %i = %c0 to END step %c1 {
+          %ticket = memref.atomic_rmw addi %one, %out[%c64] : (i32, G) -> i32
+          memref.store %ticket, %out[%t] : G
+        }""",
+        *("race", "END", "%c2", "%c1"),
+    ),
     "read after write": (REVERSE, "race", "SYNC", "", "gpu.barrier"),
     "write after read": (
         """%r = arith.subi %c63, %t : index

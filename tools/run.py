@@ -142,6 +142,7 @@ class _Driver:
             if not arguments.quiet:
                 self._print(run_report.as_text(arguments, report, comparison))
             lines = [str(fault) for fault in report.faults]
+            lines += [hazard.describe("warning") for hazard in report.hazards]
             if comparison:
                 lines += [f"error: after the passes, {each}" for each in comparison.differences]
                 if report.faults:

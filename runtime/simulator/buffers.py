@@ -13,6 +13,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ..memory_manager import Block
+from .packing import Packing
 from .values import Array, Mask, Mixed, Value, is_numeric, rearranged, where, with_trailing
 
 Index = Any
@@ -59,6 +60,8 @@ class Storage:
         self.is_per_block = False
         self.stored: dict[int, Value] = {}
         """By handle, the buffers that have been stored here."""
+        self.registered: dict[range, Operation] = {}
+        """The bytes that `gpu.host_register` has pinned."""
 
     @property
     def bytes(self) -> Array:
@@ -101,11 +104,17 @@ class Allocation:
     in_flight: dict[Any, Operation] = field(default_factory=dict[Any, Operation])
     """The asynchronous ops that may still be using it, by their tokens' keys."""
     is_read_only: bool = False
+    alignment: int | None = None
+    """What its address is sure to be a multiple of. None where that is up to someone else."""
     freed: Mask | None = None
     """For each instance. None until the first is."""
     freed_by: Operation | None = None
     number: int = 0
     """Allocations are numbered in order, which gives each an address."""
+
+    @property
+    def is_global(self) -> bool:
+        return (self.backing or self).lifetime is Lifetime.GLOBAL
 
     @property
     def is_dead(self) -> bool:
@@ -126,6 +135,8 @@ class MemRef:
     instance: Index = 0
     item_shape: tuple[int, ...] = ()
     holds_buffers: bool = False
+    packing: Packing | None = None
+    """If there is one, `dtype` and `item_shape` describe the bytes of an element."""
 
     @property
     def fields(self) -> tuple[Index, ...]:
@@ -157,17 +168,27 @@ class MemRef:
         return self.allocation.storage.size // self.dtype.itemsize
 
     @cached_property
-    def is_inside(self) -> bool:
-        """Whether every index within the sizes is within the allocation too."""
+    def as_stored(self) -> MemRef:
+        """Its elements are the bytes of the packed vectors."""
+        return replace(self, packing=None)
+
+    @property
+    def span(self) -> tuple[Index, Index]:
+        """The first scalar that it covers and the one past its last, or zeros if it is empty."""
         low = high = self.offset
         is_empty: Any = False
         for size, stride in zip(self.sizes, self.strides, strict=True):
             reach = (size - 1) * stride
             low, high = low + reach * (reach < 0), high + reach * (reach > 0)
             is_empty = is_empty | (size == 0)
-        count = self.item_count
-        fits = (self.start + low * count >= 0) & (self.start + (high + 1) * count <= self.capacity)
-        return bool(np.all(fits | is_empty))
+        count, keep = self.item_count, is_empty == 0
+        return (self.start + low * count) * keep, (self.start + (high + 1) * count) * keep
+
+    @cached_property
+    def is_inside(self) -> bool:
+        """Whether every index within the sizes is within the allocation too."""
+        first, end = self.span
+        return bool(np.all((first >= 0) & (end <= self.capacity)))
 
 
 def row_major(sizes: Sequence[Index]) -> tuple[Index, ...]:

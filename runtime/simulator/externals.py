@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
-from ...interfaces import AllocationOpInterface, OpError, is_buffer
+from ...interfaces import AllocationOpInterface, OpError, TokenKind, is_buffer
 from ...syntax.context import Context
 from ..arrays import holds_numbers, stated_shape
 from ..inputs import Opaque
@@ -28,17 +28,26 @@ _DYNAMIC_SIZE = 8
 def stand_in(
     machine: Machine, function: Operation, types: Sequence[Attribute], arguments: Sequence[Value]
 ) -> list[Value]:
-    """Buffers must be live, and count as initialised afterwards. Results are zeros."""
+    """Buffers must be live, and count as initialised afterwards. Results are zeros.
+
+    If it returns a token, the buffers are in use until a wait for that.
+    """
     memory, is_on_host = (
         machine.memory,
         machine.cursor.batch is None and not machine.cursor.lanes.width,
     )
     for buffer in (each for each in arguments if type(each) is MemRef):
         memory.require_live(buffer, "passes")
-        if is_on_host and not buffer.allocation.is_read_only and not buffer.holds_buffers:
+        is_writable = is_on_host and not buffer.allocation.is_read_only and not buffer.holds_buffers
+        if is_writable and np.any(buffer.allocation.storage.undefined):
             memory.write(buffer, data_of(memory.read(buffer)))
     allocators = result_allocators(function, len(types))
-    return [_zeros(machine, *result) for result in zip(types, allocators, strict=True)]
+    return [
+        memory.async_ops.start([], arguments, tuple)[0]
+        if TokenKind.of(type_)
+        else _zeros(machine, type_, allocator)
+        for type_, allocator in zip(types, allocators, strict=True)
+    ]
 
 
 def _zeros(machine: Machine, type_: Attribute, allocator: str) -> Value:

@@ -17,6 +17,10 @@ class FaultKind(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     INVALID_OPERAND = "invalid-operand"
     """Such as shapes that do not match, a negative size or a misaligned view."""
+    MISALIGNED = "misaligned"
+    REGISTRATION = "registration"
+    """With `gpu.host_register`."""
+    DESTROYED_STREAM = "destroyed-stream"
     UNINITIALISED = "uninitialised"
     UNDEFINED_VALUE = "undefined-value"
     """From poison or a division by zero."""
@@ -36,3 +40,13 @@ class Fault(OpError):
     ) -> None:
         super().__init__(op, message, *notes)
         self.kind = kind
+
+
+class Hazards:
+    """What did no harm in this run, but may on a real machine. The program goes on."""
+
+    def __init__(self) -> None:
+        self.found: dict[tuple[Operation, FaultKind], Fault] = {}
+
+    def add(self, hazard: Fault) -> None:
+        self.found.setdefault((hazard.op, hazard.kind), hazard)

@@ -15,6 +15,7 @@ from ...interfaces import (
     ExecutableOpInterface,
     RegionBranchOpInterface,
     ThreadScope,
+    TokenKind,
     Transfer,
     ViewLikeOpInterface,
     op_name,
@@ -23,6 +24,7 @@ from .behaviours import Behaviour, Run, Takes
 from .buffers import MemRef
 from .foreign_buffers import Free, buffer_maker, free_of, needs_execute
 from .foreign_execution import executed, executed_with_regions
+from .foreign_tokens import following_tokens, is_about_tokens_only
 from .values import Value
 
 if TYPE_CHECKING:
@@ -38,14 +40,14 @@ class ForeignOps:
         if ExecutableOpInterface.of(op) is None:
             return None
         if op.regions:
-            return Behaviour(executed_with_regions, Takes.ANYTHING)
-        return Behaviour(executed, Takes.UNIFORM)
+            return Behaviour(following_tokens(executed_with_regions), Takes.ANYTHING)
+        return Behaviour(following_tokens(executed), Takes.UNIFORM)
 
     def derive(self, op: Operation) -> Behaviour | None:
         if AllocationOpInterface.of(op) or ViewLikeOpInterface.of(op):
-            return Behaviour(_allocated_or_viewed, Takes.LANES)
+            return Behaviour(following_tokens(_allocated_or_viewed), Takes.LANES)
         if free := self._frees.get(op_name(op)):
-            return Behaviour(lambda _: _freed(free), Takes.LANES)
+            return Behaviour(following_tokens(lambda _: _freed(free)), Takes.LANES)
         if CallOpInterface.of(op):
             return Behaviour(_called, Takes.ANYTHING)
         if (barrier := BarrierOpInterface.of(op)) and barrier.scope(op) is ThreadScope.BLOCK:
@@ -54,6 +56,8 @@ class ForeignOps:
             return Behaviour(gpu_threads.barrier, Takes.ANYTHING)
         if RegionBranchOpInterface.of(op):
             return Behaviour(_branched, Takes.UNIFORM)
+        if is_about_tokens_only(op):
+            return Behaviour(following_tokens(_no_work), Takes.UNIFORM)
         return None
 
     @cached_property
@@ -67,22 +71,28 @@ class ForeignOps:
         return {free.name: free for free in found if free}
 
 
+def _no_work(op: Operation) -> Run:
+    return lambda machine, operands: [None] * len(op.results)
+
+
 def _freed(free: Free) -> Run:
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         buffer = operands[free.position]
         if type(buffer) is not MemRef:
             buffer = machine.heap.at_address(buffer)
         machine.heap.free(buffer, context=[operands[at] for at in free.context])
-        return ()
+        return [None] * len(machine.cursor.op.results)
 
     return run
 
 
 def _allocated_or_viewed(op: Operation) -> Run:
     known, make = buffer_maker(op)
-    if not known.issuperset(op.results):
+    if not known.issuperset(each for each in op.results if not TokenKind.of(each.type)):
         raise needs_execute(op, "it has a result that is neither an allocation nor a view")
-    return lambda machine, operands: [make(machine, result, operands) for result in op.results]
+    return lambda machine, operands: [
+        make(machine, result, operands) if result in known else None for result in op.results
+    ]
 
 
 def _called(op: Operation) -> Run:

@@ -18,6 +18,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from ...dialects.common import element_type
 from ...dialects.spaces import SHARED, WARP, space_of
 from ...dialects.target import Target
 from ...dialects.textures import CHANNELS, Image, is_texture
@@ -27,10 +28,12 @@ from .buffers import Allocation, Index, Lifetime, MemRef, Storage, row_major
 from .faults import Fault, FaultKind
 from .lanes import Cursor
 from .memory import Memory
+from .packing import packing_of
 from .settings import Figures, Settings
 from .values import Value, dtype_of, is_numeric
 
 _ADDRESS_BITS = 36
+_USUAL_STACK_BYTES = 8 << 20
 SHARED_MEND = "kernel-pipeline merges a kernel's shared buffers to fit the target's shared_memory"
 NOT_OURS = {
     Lifetime.STACK: "is on the stack",
@@ -48,14 +51,24 @@ def filled(static: Iterable[int], dynamic: Iterable[Index]) -> tuple[Index, ...]
 def describe(allocation: Allocation, type_: Attribute, sizes: Sequence[Index]) -> MemRef:
     """A row-major memref of `type_` at the start of `allocation`."""
     element = type_.get_element_type() if isa(type_, MemRefType) else type_
+    dtype, item_shape = _stored_as(type_)
     return MemRef(
         allocation,
-        dtype_of(type_),
+        dtype,
         tuple(sizes),
         row_major(sizes),
-        item_shape=element.get_shape() if isa(element, VectorType) else (),
+        item_shape=item_shape,
         holds_buffers=is_buffer(element),
+        packing=packing_of(element),
     )
+
+
+def _stored_as(type_: Attribute) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    """The type and the shape of the scalars that an element takes in memory."""
+    element = element_type(type_)
+    if packing := packing_of(element):
+        return np.dtype(np.uint8), packing.stored_shape
+    return dtype_of(type_), element.get_shape() if isa(element, VectorType) else ()
 
 
 def image_of(type_: Attribute, sizes: Sequence[Index], at: Operation) -> Image | None:
@@ -91,7 +104,8 @@ class Heap:
         self.globals: list[MemRef] = []
         self._held = Counter[str]()
         self._scopes: list[list[Allocation]] = [[]]
-        self._count = 0
+        self.count = 0
+        """Of all allocations so far, which is the number of the latest."""
 
     def allocate(
         self,
@@ -165,7 +179,7 @@ class Heap:
         op = self._cursor.op
         allocation = Allocation(op, backing.storage, Lifetime.HEAP, backing.space, **traits)
         allocation.backing, allocation.number = backing, backing.number
-        allocation.is_read_only = backing.is_read_only
+        allocation.is_read_only, allocation.alignment = backing.is_read_only, backing.alignment
         if batch := self._cursor.batch:
             allocation.holders = np.zeros(len(batch.threads), np.bool_)
             allocation.holders[self._cursor.members()] = True
@@ -210,6 +224,7 @@ class Heap:
         if allocation.backing is not None:
             del allocation.backing.handles[allocation]
             return
+        self._note_registrations(allocation)
         allocation.storage.release()
         if allocation.storage.block:
             self._pool.free(allocation.storage.block)
@@ -252,6 +267,13 @@ class Heap:
                 allocation, -held + (0 if allocation.freed is None else int(allocation.freed.sum()))
             )
             allocation.freed, allocation.freed_by = np.ones(held, np.bool_), op
+            self._note_registrations(allocation)
+
+    def _note_registrations(self, ended: Allocation) -> None:
+        for registration in ended.storage.registered.values():
+            message = "the life of a buffer ends here while it is registered with the driver"
+            note = registration, "it is registered here, and needs a gpu.host_unregister"
+            self._memory.hazards.add(Fault(FaultKind.REGISTRATION, self._cursor.op, message, note))
 
     def _new(
         self,
@@ -280,15 +302,15 @@ class Heap:
             strides = tuple(next(given, dense) if s is None else s for s, dense in pairs)
             reach = [int(np.max((n - 1) * s)) for n, s in zip(sizes, strides, strict=True)]
             elements = elements and int(np.max(offset)) + sum(max(0, each) for each in reach) + 1
-        element = type_.get_element_type()
-        item = dtype_of(type_).itemsize
-        size = elements * item * (prod(element.get_shape()) if isa(element, VectorType) else 1)
+        dtype, item_shape = _stored_as(type_)
+        item = dtype.itemsize
+        size = elements * item * prod(item_shape)
         self.reserve(size * instances)
         origin = self._memory.origin(FaultKind.UNINITIALISED, "the memory that is allocated here")
         storage = Storage(size, item, instances, origin)
-        self._count += 1
+        self.count += 1
         allocation = Allocation(cursor.op, storage, lifetime, space_of(type_), **traits)
-        allocation.number = self._count
+        allocation.number = self.count
         return replace(describe(allocation, type_, sizes), strides=strides, offset=offset)
 
     def reserve(self, size: int) -> None:
@@ -318,6 +340,10 @@ class Heap:
             self._held[space] += instances * allocation.storage.size
             peaks = self._figures.peak_bytes
             peaks[space] = max(peaks.get(space, 0), self._held[space])
+            is_host_stack = space == "stack" and self._cursor.batch is None
+            if is_host_stack and instances > 0 and self._held[space] > _USUAL_STACK_BYTES:
+                message = f"the stack grows past {_USUAL_STACK_BYTES:,} bytes, the usual limit"
+                self._memory.hazards.add(Fault(FaultKind.LIMIT, allocation.op, message))
 
     def _check_free(self, buffer: MemRef, by: str, context: Sequence[Value] | None) -> None:
         allocation = buffer.allocation

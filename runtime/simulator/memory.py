@@ -1,6 +1,7 @@
 """Reading and writing through memrefs, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from math import gcd
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ...interfaces import Effect, OpError
+from .asynchrony import AsyncOps
 from .buffers import Index, Lifetime, MemRef, Storage, blend
-from .faults import Fault, FaultKind
-from .flights import Flights
+from .faults import Fault, FaultKind, Hazards
+from .flights import Flights, granules_of
 from .lanes import Cursor
+from .parallel_loops import ParallelLoops
 from .races import RaceDetector
 from .values import Array, Mask, Partial, Value, data_of, origin_of, partial, with_trailing
 
@@ -35,16 +38,19 @@ class Memory:
     """Element accesses take indices that broadcast together, of `rank` dimensions in each lane."""
 
     def __init__(self, cursor: Cursor) -> None:
-        self._cursor = cursor
+        self.cursor = cursor
         self.races: RaceDetector | None = None
         self.flights = Flights(cursor)
+        self.hazards = Hazards()
+        self.async_ops = AsyncOps(cursor, self.hazards)
+        self.parallel_loops = ParallelLoops(cursor, self.hazards)
         self._origins: list[tuple[FaultKind, Operation, str]] = []
         self._origin_numbers: dict[tuple[FaultKind, Operation, str], int] = {}
         self._handles = 0
 
     def origin(self, kind: FaultKind, what: str) -> int:
         """The number that marks the undefined values that the current op makes."""
-        key = kind, self._cursor.op, what
+        key = kind, self.cursor.op, what
         if key not in self._origin_numbers:
             self._origins.append(key)
             self._origin_numbers[key] = len(self._origins)
@@ -58,8 +64,8 @@ class Memory:
         wrong = value.origin != 0 if mask is None else (value.origin != 0) & mask
         if np.any(wrong):
             kind, op, what = self._origins[int(_first(value.origin, wrong)) - 1]
-            message = f"{use} depends on an undefined value{self._cursor.culprit(wrong)}"
-            raise Fault(kind, self._cursor.op, message, (op, f"it comes from {what}"))
+            message = f"{use} depends on an undefined value{self.cursor.culprit(wrong)}"
+            raise Fault(kind, self.cursor.op, message, (op, f"it comes from {what}"))
         return value.data
 
     def require_live(self, buffer: MemRef, verb: str, mask: Any = None) -> None:
@@ -69,8 +75,8 @@ class Memory:
             allocation = allocation.backing
         if allocation.freed is not None:
             wrong = _both(allocation.freed[buffer.instance], _both(self._active(0), mask))
-        elif allocation.holders is not None and self._cursor.batch is not None:
-            wrong = not allocation.holders[self._cursor.members()].all()
+        elif allocation.holders is not None and self.cursor.batch is not None:
+            wrong = not allocation.holders[self.cursor.members()].all()
         else:
             return
         if np.any(wrong):
@@ -78,8 +84,8 @@ class Memory:
             is_stack = allocation.lifetime is Lifetime.STACK
             raise Fault(
                 FaultKind.USE_AFTER_FREE,
-                self._cursor.op,
-                f"this {verb} a buffer that is no longer there{self._cursor.culprit(wrong)}",
+                self.cursor.op,
+                f"this {verb} a buffer that is no longer there{self.cursor.culprit(wrong)}",
                 (allocation.op, "it is allocated here"),
                 (
                     allocation.freed_by,
@@ -93,12 +99,12 @@ class Memory:
             return
         if storage in self.flights.users:
             message = "cannot run a view that splits the elements of an asynchronous copy"
-            raise OpError(self._cursor.op, message, "make the view before the copy starts")
+            raise OpError(self.cursor.op, message, "make the view before the copy starts")
         storage.granule //= pieces
         if not isinstance(storage.undefined, int):
             storage.undefined = np.repeat(storage.undefined, pieces)
-        if self.races:
-            self.races.refine(storage, pieces)
+        for watcher in filter(None, (self.races, self.async_ops, self.parallel_loops)):
+            watcher.refine(storage, pieces)
 
     def require_whole(self, buffer: MemRef, verb: str) -> None:
         """Every element of a uniform memref has to be there."""
@@ -115,10 +121,12 @@ class Memory:
         effect: Effect = Effect.READ,
     ) -> Value:
         """What is masked off is not touched, and its value is arbitrary."""
+        if buffer.packing:
+            return buffer.packing.unpacked(self.load(buffer.as_stored, indices, rank, mask, effect))
         addresses, mask, rank = self._locate(buffer, indices, rank, mask, "reads")
         storage = buffer.allocation.storage
         data = storage.bytes.view(buffer.dtype)[addresses]
-        self.flights.require_idle(buffer, effect, addresses, mask)
+        self._observe(buffer, effect, addresses, mask)
         if self.races and not storage.is_private:
             self._note(buffer, effect, addresses, rank, mask)
         origin = storage.undefined
@@ -141,15 +149,17 @@ class Memory:
         mask: Any = None,
         effect: Effect = Effect.WRITE,
     ) -> None:
+        if buffer.packing:
+            value = buffer.packing.packed(value)
         self._require_writable(buffer)
         addresses, mask, rank = self._locate(buffer, indices, rank, mask, "writes")
         storage = buffer.allocation.storage
-        self.flights.require_idle(buffer, effect, addresses, mask)
+        self._observe(buffer, effect, addresses, mask)
         if buffer.holds_buffers:
             value = self._handle(buffer, value)
         data = data_of(value)
         origin: Any = value.origin if type(value) is Partial else 0
-        threads = with_trailing(self._cursor.lanes.threads, rank)
+        threads = with_trailing(self.cursor.lanes.threads, rank)
         if np.ndim(addresses) or np.ndim(data) or mask is not None or threads is not None:
             parts = addresses, data, origin, threads if threads is not None else 0
             *parts, mask = np.broadcast_arrays(*parts, True if mask is None else mask)
@@ -158,7 +168,7 @@ class Memory:
             origin = origins if type(value) is Partial else 0
             threads = None if threads is None else owners
         cells = storage.bytes.view(buffer.dtype)
-        is_shared = self._cursor.batch is not None and not storage.is_private
+        is_shared = self.cursor.batch is not None and not storage.is_private
         if is_shared and self.races:
             unchanged = _bits(cells[addresses]) == _bits(data)
             self._record(buffer, effect, addresses, threads, unchanged)
@@ -175,13 +185,15 @@ class Memory:
         """Check and note an access without making it. Gives its addresses."""
         verb = "reads" if effect is Effect.READ else "writes"
         addresses, mask, rank = self._locate(buffer, indices, rank, None, verb)
-        self.flights.require_idle(buffer, effect, addresses, mask)
+        self._observe(buffer, effect, addresses, mask)
         if self.races and not buffer.allocation.storage.is_private:
             self._note(buffer, effect, addresses, rank, mask)
         return addresses
 
     def read(self, buffer: MemRef) -> Value:
         """All of a uniform memref. The array views the memory: copy it to keep it."""
+        if buffer.packing:
+            return buffer.packing.unpacked(self.read(buffer.as_stored))
         data = self._view(buffer, "reads")
         self._note_whole(buffer, Effect.READ)
         storage = buffer.allocation.storage
@@ -191,35 +203,54 @@ class Memory:
 
     def peek(self, buffer: MemRef) -> Array:
         """What a uniform memref holds, without counting as a read of it."""
-        return self._view(buffer, "uses")
+        data = self._view(buffer, "uses")
+        return buffer.packing.unpacked(data) if buffer.packing else data
+
+    def initialise(self, buffer: MemRef, data: Array) -> None:
+        """All of a global, as if before the program started: this races with nothing."""
+        self._view(buffer, "writes")[...] = buffer.packing.packed(data) if buffer.packing else data
+        buffer.allocation.storage.undefined = 0
 
     def write(self, buffer: MemRef, value: Value) -> None:
         """All of a uniform memref, from a value that broadcasts to it."""
+        if buffer.packing:
+            value = buffer.packing.packed(value)
         self._require_writable(buffer)
         target, storage = self._view(buffer, "writes"), buffer.allocation.storage
-        if self.races or storage in self.flights.users:
+        if self.races or self._is_observed(buffer):
             data = np.broadcast_to(np.asarray(data_of(value), buffer.dtype), target.shape)
             self._note_whole(buffer, Effect.WRITE, _bits(target) == _bits(data))
         target[...] = data_of(value)
         if type(value) is Partial:
             self._origins_view(buffer)[...] = origin_of(value)[..., None]
-        elif target.nbytes == storage.size and storage.instances == 1 and all(target.strides):
+        elif target.nbytes == storage.size and storage.instances == 1 and target.flags.forc:
             storage.undefined = 0
         elif not isinstance(storage.undefined, int) or storage.undefined:
             self._origins_view(buffer)[...] = 0
 
-    def copy(self, source: MemRef, target: MemRef) -> int:
-        """Of uniform memrefs. Gives the number of bytes."""
+    def copy(self, source: MemRef, target: MemRef, value: Value = None) -> int:
+        """Of uniform memrefs. `value` is the source, if it is read already. Gives the bytes."""
         if source.shape != target.shape:
             message = f"this copies a buffer of shape {source.shape} to one of shape {target.shape}"
-            raise Fault(FaultKind.INVALID_OPERAND, self._cursor.op, message)
-        value = self.read(source)
+            raise Fault(FaultKind.INVALID_OPERAND, self.cursor.op, message)
+        value = self.read(source) if value is None else value
         self.write(target, value)
         target.allocation.storage.stored |= source.allocation.storage.stored
         return data_of(value).nbytes
 
+    @contextmanager
+    def detecting_with(self, races: RaceDetector | None) -> Generator[None]:
+        usual, self.races = self.races, races
+        yield
+        self.races = usual
+
+    def within_one_op(self) -> AbstractContextManager[None]:
+        """No barrier could order the threads of one op, so they may not race even in lockstep."""
+        batch = self.cursor.batch
+        return self.detecting_with(self.races or (batch and RaceDetector(batch.grid)))
+
     def _active(self, rank: int) -> Mask | None:
-        return with_trailing(self._cursor.lanes.active, rank)
+        return with_trailing(self.cursor.lanes.active, rank)
 
     def _locate(
         self, buffer: MemRef, indices: Sequence[Value], rank: int, mask: Any, verb: str
@@ -260,13 +291,13 @@ class Memory:
 
     def _outside(self, buffer: MemRef, message: str, wrong: Any) -> Fault:
         note = buffer.allocation.op, "the buffer is defined here"
-        message += self._cursor.culprit(wrong)
-        return Fault(FaultKind.OUT_OF_BOUNDS, self._cursor.op, message, note)
+        message += self.cursor.culprit(wrong)
+        return Fault(FaultKind.OUT_OF_BOUNDS, self.cursor.op, message, note)
 
     def _require_writable(self, buffer: MemRef) -> None:
         if buffer.allocation.is_read_only:
             note = buffer.allocation.op, "it is defined here"
-            raise Fault(FaultKind.INVALID_OPERAND, self._cursor.op, "this writes a constant", note)
+            raise Fault(FaultKind.INVALID_OPERAND, self.cursor.op, "this writes a constant", note)
 
     def _require_agreement(
         self, buffer: MemRef, addresses: Array, threads: Array, lost: Mask
@@ -275,15 +306,35 @@ class Memory:
         for at in np.flatnonzero(lost):
             winner = int(threads[addresses == addresses[at]][-1])
             if winner != threads[at]:
-                op, batch, storage = self._cursor.op, self._cursor.batch, buffer.allocation.storage
+                op, batch, storage = self.cursor.op, self.cursor.batch, buffer.allocation.storage
                 assert batch is not None
                 granule = int(addresses[at]) * buffer.dtype.itemsize // storage.granule
                 loser = op, int(threads[at]), Effect.WRITE
                 races = self.races or RaceDetector(batch.grid)
                 raise races.race(buffer.allocation, granule, (op, winner, Effect.WRITE), loser)
 
+    def _is_observed(self, buffer: MemRef) -> bool:
+        storage = buffer.allocation.storage
+        return (
+            storage in self.flights.users
+            or self.async_ops.watches(storage)
+            or self.parallel_loops.watches(buffer.allocation)
+        )
+
+    def _observe(self, buffer: MemRef, effect: Effect, addresses: Any, mask: Any = None) -> None:
+        """Check an access against all that runs beside it, other than the threads of a launch."""
+        if not self._is_observed(buffer):
+            return
+        self.flights.require_idle(buffer, effect, addresses, mask)
+        if mask is not None:
+            addresses = addresses[np.broadcast_to(mask, np.shape(addresses))]
+        allocation, granules = buffer.allocation, granules_of(buffer, addresses)
+        if self.async_ops.watches(allocation.storage):
+            self.async_ops.access(allocation, effect, granules)
+        self.parallel_loops.access(allocation, effect, granules)
+
     def _note(self, buffer: MemRef, effect: Effect, addresses: Any, rank: int, mask: Any) -> None:
-        threads = with_trailing(self._cursor.lanes.threads, rank)
+        threads = with_trailing(self.cursor.lanes.threads, rank)
         if threads is not None and (rank or not np.ndim(addresses)):
             addresses, threads = np.broadcast_arrays(addresses, threads)
         if mask is not None:
@@ -294,13 +345,13 @@ class Memory:
     def _note_whole(self, buffer: MemRef, effect: Effect, unchanged: Any = None) -> None:
         storage = buffer.allocation.storage
         is_watched = self.races and not storage.is_private
-        if is_watched or storage in self.flights.users:
+        if is_watched or self._is_observed(buffer):
             first, shape, strides = self._geometry(buffer)
             axes = np.ix_(
                 *(np.arange(size) * step for size, step in zip(shape, strides, strict=True))
             )
             addresses = sum(axes, np.int64(first))
-            self.flights.require_idle(buffer, effect, addresses)
+            self._observe(buffer, effect, addresses)
             if is_watched:
                 self._record(buffer, effect, addresses, None, unchanged)
 
@@ -311,7 +362,7 @@ class Memory:
         addresses = np.ravel(addresses)
         unchanged = None if unchanged is None else np.ravel(unchanged)
         if threads is None:
-            actors = self._cursor.lanes.actors
+            actors = self.cursor.lanes.actors
             threads, addresses = np.repeat(actors, len(addresses)), np.tile(addresses, len(actors))
             unchanged = None if unchanged is None else np.tile(unchanged, len(actors))
         threads = np.ravel(threads)
@@ -320,7 +371,7 @@ class Memory:
             addresses = (addresses[:, None] * pieces + np.arange(pieces)).ravel()
             threads = np.repeat(threads, pieces)
             unchanged = None if unchanged is None else np.repeat(unchanged, pieces)
-        self.races.access(self._cursor.op, buffer.allocation, effect, addresses, threads, unchanged)
+        self.races.access(self.cursor.op, buffer.allocation, effect, addresses, threads, unchanged)
 
     @staticmethod
     def _geometry(buffer: MemRef) -> tuple[int, tuple[int, ...], list[int]]:
@@ -361,6 +412,6 @@ class Memory:
         if not np.ndim(handles):
             return stored[int(handles)]
         result: Value = None
-        for handle in np.unique(handles[self._cursor.lanes.mask()]):
+        for handle in np.unique(handles[self.cursor.lanes.mask()]):
             result = blend(handles == handle, stored[int(handle)], result, 0)
         return result

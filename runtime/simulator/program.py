@@ -47,6 +47,7 @@ class Launch:
 class Outcome:
     figures: Figures
     faults: list[Fault] = field(default_factory=list[Fault])
+    hazards: list[Fault] = field(default_factory=list[Fault])
     results: list[Any] = field(default_factory=list[Any])
     arguments: list[Any] = field(default_factory=list[Any])
     is_finished: bool = False
@@ -121,6 +122,7 @@ def run_program(
         message = f"running this op failed: {type(error).__name__}: {error}"
         raise OpError(machine.cursor.op, message) from error
     outcome.faults += machine.ownership_faults.values()
+    outcome.hazards += machine.memory.hazards.found.values()
     return outcome
 
 
@@ -135,6 +137,7 @@ def _run(
         results = machine.call(entry, arguments)
     else:
         launch_function(machine, entry, grid, arguments)
+    machine.memory.async_ops.abandon()
     exit_ = machine.cursor.op = machine.last_exit
     returned = [
         _output(machine, value, like.type, f"result {at}")

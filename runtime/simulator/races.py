@@ -5,30 +5,45 @@ Accesses are only logged until one of a conflicting kind arrives, so phases that
 inputs that are never written, cost almost nothing. The log is then folded into two witnesses for
 each address, the lowest and the highest thread that no barrier has retired: whichever thread, warp
 or block comes next, if it is unordered with any of them it is with one of those two.
+
+Two atomic ops race too if their order shows: if they do not commute, or a result is used. That is
+only asked of threads of one block, since lockstep says nothing about the order of blocks.
 """
 
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from ...interfaces import Effect
 from .buffers import Allocation, Storage
 from .faults import Fault, FaultKind
 from .lanes import Grid
+from .numbers import atomic_kind
 from .values import Array, Mask
 
-_CONFLICTS = {
-    Effect.READ: (Effect.WRITE, Effect.ATOMIC),
-    Effect.WRITE: (Effect.WRITE, Effect.READ, Effect.ATOMIC),
-    Effect.ATOMIC: (Effect.WRITE, Effect.READ),
-}
 _VERBS = {Effect.READ: "reads", Effect.WRITE: "writes", Effect.ATOMIC: "atomically updates"}
 _THREAD_BITS = 32
 _THREAD_MASK = (1 << _THREAD_BITS) - 1
 _LOG_LIMIT = 1 << 22
+
+
+class _Kind(NamedTuple):
+    effect: Effect
+    reduction: tuple[str, Attribute] | None = None
+    """For an atomic op that may swap with others that have the same operator and type."""
+
+    @staticmethod
+    def of(op: Operation, effect: Effect) -> "_Kind":
+        if op.name != "memref.atomic_rmw" or op.results[0].first_use:
+            return _Kind(effect)
+        operator = atomic_kind(op.properties["kind"])
+        return _Kind(effect, None if operator == "assign" else (operator, op.results[0].type))
+
+    def commutes_with(self, other: "_Kind") -> bool:
+        return self == other and (self.effect is Effect.READ or self.reduction is not None)
 
 
 @dataclass(eq=False)
@@ -48,7 +63,7 @@ class RaceDetector:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._ops: list[Operation | None] = [None]
-        self._histories: dict[Storage, dict[Effect, _History]] = {}
+        self._histories: dict[Storage, dict[_Kind, _History]] = {}
         self._blocks = prod(grid.blocks)
         self._grid_synced = 0
         self._batch_synced = 0
@@ -93,16 +108,17 @@ class RaceDetector:
     ) -> None:
         """`unchanged` tells where a write stores what is already there."""
         storage = allocation.storage
-        if storage not in self._histories:
-            self._histories[storage] = {each: _History() for each in _CONFLICTS}
-        histories = self._histories[storage]
+        kind, histories = _Kind.of(op, effect), self._histories.setdefault(storage, {})
         is_local = storage.is_per_block or self._blocks == 1
         retired = self._batch_synced if is_local else self._grid_synced
-        for other in _CONFLICTS[effect]:
-            if histories[other].latest <= retired:
+        for other_kind, history in histories.items():
+            if history.latest <= retired or kind.commutes_with(other_kind):
                 continue
-            for records in self._witnesses(storage, histories[other], retired)[:, granules]:
+            other, size = other_kind.effect, self._grid.block_size
+            for records in self._witnesses(storage, history, retired)[:, granules]:
                 clashes = self._are_unordered(records, threads)
+                if other is effect is Effect.ATOMIC:
+                    clashes &= (records & _THREAD_MASK) // size == threads // size
                 for at in np.flatnonzero(clashes):
                     time, rival = divmod(int(records[at]), 1 << _THREAD_BITS)
                     earlier = self._ops[time]
@@ -110,14 +126,14 @@ class RaceDetector:
                     # Threads may store one value to one address in one op.
                     if (
                         earlier is op
-                        and other is effect
+                        and other is effect is Effect.WRITE
                         and unchanged is not None
                         and unchanged[at]
                     ):
                         continue
                     access = op, int(threads[at]), effect
                     raise self.race(allocation, int(granules[at]), access, (earlier, rival, other))
-        history = histories[effect]
+        history = histories.setdefault(kind, _History())
         if history.latest <= retired:
             history.log, history.logged = [], 0
         history.latest = len(self._ops)
@@ -140,6 +156,8 @@ class RaceDetector:
         size = self._grid.block_size
         if op is other_op and effect is other_effect is Effect.WRITE:
             reason = "another value"
+        elif effect is other_effect is Effect.ATOMIC:
+            reason = "no barrier in between, and their order shows"
         elif thread // size == other_thread // size:
             reason = "no barrier in between"
         else:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ...interfaces import is_buffer
+from ...interfaces import CallOpInterface, is_buffer
 from ...interfaces.walking import captured
 from .behaviours import Run
 from .buffers import blend, in_lane, varying_parts
@@ -58,6 +59,8 @@ def by_group(op: Operation, run: Run) -> Run:
     inputs = [*op.operands, *captured(op)]
     ranks = [rank_of(value.type) for value in inputs]
     run = by_variant(op, run)
+    # Lockstep orders the ops within a call or a loop, but not the elements within a linalg op.
+    is_one_step = op.name.startswith("linalg.") or not (op.regions or CallOpInterface.of(op))
 
     def split(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         cursor, frame, count = machine.cursor, machine.frame, len(operands)
@@ -67,23 +70,28 @@ def by_group(op: Operation, run: Run) -> Run:
         keys = [id(value) for value in inputs[count:]]
         values = [*operands, *(frame[key] for key in keys)]
         results: list[Value] | None = None
-        for members in _groups(lanes, values, ranks):
-            own = [in_lane(v, rank, members[0]) for v, rank in zip(values, ranks, strict=True)]
-            frame.update(zip(keys, own[count:], strict=True))
-            actors = lanes.actors
-            if lanes.threads is not None:
-                actors = tuple(dict.fromkeys(map(int, lanes.threads[members[[0, -1]]])))
-            cursor.op, cursor.lanes = op, Lanes(actors=actors)
-            found = run(machine, own[:count])
-            if op.results:
-                mask = np.zeros(lanes.width, np.bool_)
-                mask[members] = True
-                results = blend_all(mask, found, results, op.results)
+        groups = list(_groups(lanes, values, ranks))
+        with machine.memory.within_one_op() if is_one_step and groups[1:] else nullcontext():
+            for members in groups:
+                own = [in_lane(v, rank, members[0]) for v, rank in zip(values, ranks, strict=True)]
+                frame.update(zip(keys, own[count:], strict=True))
+                cursor.op, cursor.lanes = op, Lanes(actors=_actors(lanes, members))
+                found = run(machine, own[:count])
+                if op.results:
+                    mask = np.zeros(lanes.width, np.bool_)
+                    mask[members] = True
+                    results = blend_all(mask, found, results, op.results)
         frame.update(zip(keys, values[count:], strict=True))
         cursor.lanes = lanes
         return results or ()
 
     return split
+
+
+def _actors(lanes: Lanes, members: np.ndarray) -> tuple[int, ...]:
+    if lanes.threads is None:
+        return lanes.actors
+    return tuple(dict.fromkeys(map(int, lanes.threads[members[[0, -1]]])))
 
 
 def _groups(lanes: Lanes, values: list[Value], ranks: list[int]) -> Iterator[np.ndarray]:

@@ -100,6 +100,7 @@ def as_bytes(buffer: MemRef) -> MemRef:
         offset=buffer.offset * width,
         start=buffer.start * buffer.dtype.itemsize,
         item_shape=(),
+        packing=None,
     )
 
 

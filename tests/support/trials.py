@@ -95,7 +95,7 @@ def judge(trial, compiler=compile_here):
     try:
         source = api.parse(trial.text, api.Context(allow_unregistered=True))
         runs = [_run_input(trial, source, number) for number in range(len(trial.inputs))]
-        if fault := next((run.fault for run in runs if run.fault), None):
+        if fault := next((each for run in runs for each in run.faults + run.hazards), None):
             raise fault
     except api.Error as error:
         return Verdict(Failure(INVALID_INPUT, generalised(error.message), str(error)))

@@ -10,6 +10,7 @@ from xdsl.utils.hints import isa
 
 from ....dialects.common import element_type, integers
 from ....interfaces.branching import SEGMENT_SIZES
+from ..alignment import MALLOC_ALIGNMENT, guaranteed_alignment
 from ..behaviours import Run, behaviour
 from ..buffers import Allocation, Lifetime, MemRef
 from ..machine import Machine
@@ -79,6 +80,7 @@ def materialize_in_destination(op: Operation) -> Run:
 def clone(op: Operation) -> Run:
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         copy = _allocate(machine, op, operands[0].shape, Lifetime.HEAP, **HEAP_TRAITS)
+        copy.allocation.alignment = guaranteed_alignment(op, op.results[0].type, MALLOC_ALIGNMENT)
         machine.figures.bytes_copied += machine.memory.copy(operands[0], copy)
         return [copy]
 

@@ -1,8 +1,7 @@
 """gpu, as the host sees it. What threads do is in `gpu_threads`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,11 @@ from xdsl.ir import Operation
 
 from ....interfaces import TokenKind
 from ....interfaces.branching import SEGMENT_SIZES, int_array
+from ..alignment import DEVICE_ALIGNMENT
+from ..asynchrony import Token, order_before_free, tokens_among
 from ..behaviours import Run, behaviour
-from ..buffers import Allocation, Lifetime, MemRef
+from ..buffers import Lifetime, MemRef
+from ..faults import Fault, FaultKind
 from ..kernels import grid_for, launch, launch_function, threads_of
 from ..lanes import Grid, Triple
 from ..machine import Machine
@@ -23,24 +25,6 @@ _SIZES = slice(1, 7)
 _SHARED_BYTES, _KERNEL_OPERANDS = 10, 11
 
 
-@dataclass(eq=False)
-class _Token:
-    """Asynchronous ops run at once, but their buffers count as in use until a wait."""
-
-    in_use: list[Allocation] = field(default_factory=list[Allocation])
-    after: list["_Token"] = field(default_factory=list["_Token"])
-
-
-def _complete(tokens: list[_Token]) -> None:
-    work = list(tokens)
-    while work:
-        token = work.pop()
-        for allocation in token.in_use:
-            allocation.in_flight.pop(token, None)
-        work += token.after
-        token.in_use, token.after = [], []
-
-
 def _asynchronous(op: Operation, body: Run) -> Run:
     """`body` gets the operands after the tokens, and gives the results before the token."""
     count = sum(TokenKind.of(operand.type) is not None for operand in op.operands)
@@ -49,29 +33,31 @@ def _asynchronous(op: Operation, body: Run) -> Run:
     used = list({id(operand): None for each in inner for operand in each.operands})
 
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
-        tokens, rest = operands[:count], operands[count:]
+        tokens, rest = tokens_among(operands[:count]), operands[count:]
+        async_ops = machine.memory.async_ops
+        _note_destroyed_streams(machine, tokens)
         if not gives_token:
-            _complete(tokens)
+            async_ops.wait(tokens)
+            for token in tokens if op.name == "gpu.wait" else ():
+                token.stream.destroyed_by = op
             return body(machine, rest)
         if op.name == "gpu.dealloc":
-            _order_before_free(tokens, rest[0].allocation)
-        results = body(machine, rest)
-        token = _Token(after=tokens)
-        for value in (*rest, *results, *map(machine.frame.get, used)):
-            if type(value) is MemRef and value.allocation.freed is None:
-                token.in_use.append(value.allocation)
-                value.allocation.in_flight[token] = op
+            order_before_free(tokens, rest[0].allocation)
+        inputs = chain(rest, map(machine.frame.get, used))
+        token, results = async_ops.start(tokens, inputs, lambda: body(machine, rest))
+        if tokens and op.name != "gpu.wait":
+            token.stream = tokens[0].stream
         return [*results, token]
 
     return run
 
 
-def _order_before_free(tokens: list[_Token], allocation: Allocation) -> None:
-    work, seen = list(tokens), set(tokens)
-    while work and allocation.in_flight:
-        allocation.in_flight.pop(token := work.pop(), None)
-        work += set(token.after) - seen
-        seen.update(token.after)
+def _note_destroyed_streams(machine: Machine, tokens: list[Token]) -> None:
+    for wait in filter(None, (token.stream.destroyed_by for token in tokens)):
+        message = "this uses a token whose stream is gone once MLIR has lowered the program"
+        note = wait, "this blocking wait destroys the stream"
+        hazard = Fault(FaultKind.DESTROYED_STREAM, machine.cursor.op, message, note)
+        machine.memory.hazards.add(hazard)
 
 
 @behaviour("gpu.wait")
@@ -81,7 +67,9 @@ def wait(op: Operation) -> Run:
 
 @behaviour("gpu.alloc")
 def alloc(op: Operation) -> Run:
-    allocate = run_allocation(op, Lifetime.HEAP, allocator="gpu.alloc", free_op="gpu.dealloc")
+    allocate = run_allocation(
+        op, Lifetime.HEAP, 0, DEVICE_ALIGNMENT, allocator="gpu.alloc", free_op="gpu.dealloc"
+    )
     return _asynchronous(op, lambda machine, operands: [allocate(machine, operands)])
 
 
@@ -105,7 +93,46 @@ def memset(op: Operation) -> Run:
     return _asynchronous(op, lambda machine, operands: machine.memory.write(*operands) or ())
 
 
-@behaviour("gpu.host_register", "gpu.host_unregister", "gpu.set_default_device")
+def _bytes_of(buffer: MemRef) -> range:
+    first, end = (int(each) * buffer.dtype.itemsize for each in buffer.span)
+    return range(first, end)
+
+
+@behaviour("gpu.host_register")
+def host_register(op: Operation) -> Run:
+    def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
+        machine.memory.require_live(operands[0], "registers")
+        registered, new = operands[0].allocation.storage.registered, _bytes_of(operands[0])
+        for old, earlier in registered.items():
+            if max(old.start, new.start) < min(old.stop, new.stop):
+                message = "this registers bytes that are registered already"
+                note = earlier, "they are registered here"
+                machine.memory.hazards.add(Fault(FaultKind.REGISTRATION, op, message, note))
+        if new:
+            registered[new] = op
+        return ()
+
+    return run
+
+
+@behaviour("gpu.host_unregister")
+def host_unregister(op: Operation) -> Run:
+    def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
+        machine.memory.require_live(operands[0], "unregisters")
+        allocation, span = operands[0].allocation, _bytes_of(operands[0])
+        registered = allocation.storage.registered
+        found = next((each for each in registered if each.start == span.start), None)
+        if found:
+            del registered[found]
+        elif span and allocation.lifetime is not Lifetime.BORROWED:
+            message = "this unregisters a buffer that is not registered"
+            machine.memory.hazards.add(Fault(FaultKind.REGISTRATION, op, message))
+        return ()
+
+    return run
+
+
+@behaviour("gpu.set_default_device")
 def no_effect(op: Operation) -> Run:
     return lambda machine, operands: ()
 

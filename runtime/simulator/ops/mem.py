@@ -10,11 +10,10 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects.common import number
 from ....dialects.mem import misfit
-from ....dialects.sizes import element_bytes
 from ....dialects.target import Target
 from ....dialects.textures import CHANNELS, is_texture, physical_bytes, view_alignment
-from ....interfaces import OpError
 from .. import views
+from ..alignment import MALLOC_ALIGNMENT
 from ..behaviours import Run, Takes, behaviour
 from ..buffers import Index, Lifetime, MemRef
 from ..faults import Fault, FaultKind
@@ -32,8 +31,9 @@ behaviour("mem.free", "mem.free_view", takes=Takes.LANES)(dealloc)
 
 @behaviour("mem.alloc", takes=Takes.LANES)
 def alloc(op: Operation) -> Run:
-    allocate = run_allocation(op, Lifetime.HEAP, allocator="mem.alloc", free_op="mem.free")
     alignment = max(number(op, "alignment"), Target.of(op).base_alignment)
+    traits = {"allocator": "mem.alloc", "free_op": "mem.free"}
+    allocate = run_allocation(op, Lifetime.HEAP, 0, max(alignment, MALLOC_ALIGNMENT), **traits)
     allocator: Any = op.properties["allocator"]
 
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
@@ -52,11 +52,6 @@ def _window(op: Operation, part: SSAValue) -> Callable[[Machine, Sequence[Value]
     shape, width = type_.get_shape(), dtype_of(type_).itemsize
     size, alignment = physical_bytes(type_, target) or 0, view_alignment(type_, target)
     strides, static_room = texture_strides(type_, shape, op), physical_bytes(source_type, target)
-
-    def item_bytes(buffer: MemRef, like: Any) -> int:
-        if (found := buffer.dtype.itemsize * buffer.item_count) != element_bytes(like):
-            raise OpError(op, f"cannot run a view of the bytes of {like}, which has padding")
-        return found
 
     def require_fit(machine: Machine, offset: Index, room: Index, start: Index) -> None:
         is_outside = (offset < 0) | (offset > room - size)
@@ -85,14 +80,13 @@ def _window(op: Operation, part: SSAValue) -> Callable[[Machine, Sequence[Value]
         machine.memory.require_live(source, "views")
         views.require_pitch(machine.cursor, source, source_type, op)
         offset = machine.memory.defined(operands[1], "an address") if operands[1:] else 0
-        item = item_bytes(source, source_type.element_type)
+        item = source.dtype.itemsize * source.item_count
         room = static_room if is_texture(source_type) else prod(source.sizes) * item
         start = source.start * source.dtype.itemsize + source.offset * item + offset
         require_fit(machine, offset, room, start)
         made = describe(source.allocation, type_, shape)
-        item_bytes(made, type_.element_type)
-        machine.memory.refine(source.allocation.storage, width)
-        made = replace(made, start=start // width, instance=source.instance)
+        machine.memory.refine(source.allocation.storage, made.dtype.itemsize)
+        made = replace(made, start=start // made.dtype.itemsize, instance=source.instance)
         return replace(made, strides=strides or made.strides)
 
     return lay

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,24 @@ from ....dialects.spaces import SHARED, WARP, space_of
 from ....interfaces import Effect, OpError
 from ....interfaces.walking import captured
 from .. import views
+from ..alignment import (
+    MALLOC_ALIGNMENT,
+    checking_alignment,
+    guaranteed_alignment,
+    natural_alignment,
+    require_aligned,
+    stated_alignment,
+)
 from ..behaviours import Run, Takes, behaviour
 from ..buffers import Index, Lifetime, MemRef, in_lane, row_major
 from ..faults import FaultKind
+from ..foreign_tokens import transfers_with
 from ..heap import filled
 from ..lanes import Lanes
 from ..machine import Machine
 from ..numbers import atomic_kind, combiner, constant_value
-from ..values import Array, Value, data_of, elementwise, origin_of, partial
+from ..splitting import by_group
+from ..values import Array, Value, data_of, elementwise, origin_of, partial, rearranged
 
 HEAP_TRAITS = {"allocator": "memref.alloc", "free_op": "memref.dealloc"}
 
@@ -32,12 +43,13 @@ def memref_type(type_: Attribute) -> MemRefType:
 
 
 def run_allocation(
-    op: Operation, lifetime: Lifetime, first: int = 0, **traits: Any
+    op: Operation, lifetime: Lifetime, first: int = 0, least_alignment: int = 1, **traits: Any
 ) -> Callable[[Machine, list[Value]], MemRef]:
     """For an op whose operands, from `first` on, are dynamic sizes and then a layout's symbols."""
     type_ = memref_type(op.results[0].type)
     shape = type_.get_shape()
     end = first + shape.count(DYNAMIC_INDEX)
+    traits["alignment"] = guaranteed_alignment(op, type_, least_alignment)
     return lambda machine, operands: machine.heap.allocate(
         type_, filled(shape, operands[first:end]), lifetime, operands[end:], **traits
     )
@@ -52,7 +64,7 @@ def alloc(op: Operation) -> Run:
     if op.name == "memref.alloca":
         allocate = run_allocation(op, Lifetime.STACK)
     else:
-        allocate = run_allocation(op, Lifetime.HEAP, 0, **HEAP_TRAITS)
+        allocate = run_allocation(op, Lifetime.HEAP, 0, MALLOC_ALIGNMENT, **HEAP_TRAITS)
     return lambda machine, operands: [allocate(machine, operands)]
 
 
@@ -63,7 +75,7 @@ def dealloc(op: Operation) -> Run:
 
 @behaviour("memref.realloc")
 def realloc(op: Operation) -> Run:
-    allocate = run_allocation(op, Lifetime.HEAP, 1, **HEAP_TRAITS)
+    allocate = run_allocation(op, Lifetime.HEAP, 1, MALLOC_ALIGNMENT, **HEAP_TRAITS)
 
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         old, new = operands[0], allocate(machine, operands)
@@ -91,15 +103,16 @@ def global_buffer(machine: Machine, definition: Operation) -> MemRef:
     def create() -> MemRef:
         cursor, memory = machine.cursor, machine.memory
         type_ = memref_type(definition.properties["type"])
-        saved = cursor.op, cursor.lanes, cursor.batch, memory.races
-        cursor.op, cursor.lanes, cursor.batch, memory.races = definition, Lanes(), None, None
+        saved = cursor.op, cursor.lanes, cursor.batch
+        cursor.op, cursor.lanes, cursor.batch = definition, Lanes(), None
         buffer = machine.heap.allocate(type_, type_.get_shape(), Lifetime.GLOBAL)
+        buffer.allocation.alignment = guaranteed_alignment(definition, type_)
         initial = definition.properties.get("initial_value")
         if initial is not None and not isinstance(initial, UnitAttr):
-            memory.write(buffer, constant_value(initial, getattr(initial, "type", type_)))
+            memory.initialise(buffer, constant_value(initial, getattr(initial, "type", type_)))
         buffer.allocation.is_read_only = "constant" in definition.properties
         machine.heap.globals.append(buffer)
-        cursor.op, cursor.lanes, cursor.batch, memory.races = saved
+        cursor.op, cursor.lanes, cursor.batch = saved
         return buffer
 
     return machine.cached(definition, create)
@@ -121,18 +134,36 @@ def get_global(op: Operation) -> Run:
 
 @behaviour("memref.load", takes=Takes.LANES)
 def load(op: Operation) -> Run:
-    return lambda machine, operands: [machine.memory.load(operands[0], operands[1:])]
+    return checking_alignment(op, 0, lambda machine, v: [machine.memory.load(v[0], v[1:])])
 
 
 @behaviour("memref.store", takes=Takes.LANES)
 def store(op: Operation) -> Run:
-    return lambda machine, v: machine.memory.store(v[1], v[2:], v[0]) or ()
+    return checking_alignment(
+        op, 1, lambda machine, v: machine.memory.store(v[1], v[2:], v[0]) or ()
+    )
 
 
-@behaviour("memref.copy")
+@behaviour("memref.copy", takes=Takes.ANYTHING)
 def copy(op: Operation) -> Run:
+    """In lockstep, all threads read before any of them writes."""
+    reads: list[tuple[Lanes, list[Value], Value]] = []
+
+    def read(machine: Machine, operands: list[Value]) -> Sequence[Value]:
+        value = rearranged(np.array, machine.memory.read(operands[0]))
+        reads.append((machine.cursor.lanes, operands, value))
+        return ()
+
+    read_all = by_group(op, read)
+
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
-        machine.figures.bytes_copied += machine.memory.copy(*operands)
+        cursor, lanes = machine.cursor, machine.cursor.lanes
+        read_all(machine, operands)
+        with machine.memory.within_one_op():
+            for cursor.lanes, (source, target), value in reads:
+                machine.figures.bytes_copied += machine.memory.copy(source, target, value)
+        cursor.lanes = lanes
+        reads.clear()
         return ()
 
     return run
@@ -169,15 +200,18 @@ def _update(
         memory.store(target, at, new, effect=Effect.ATOMIC)
         return old
 
-    if not lanes.width:
-        return [once(0)]
-    data = np.zeros((lanes.width, *buffer.item_shape), buffer.dtype)
-    origin = np.zeros(data.shape, np.uint32)
-    for members in _turns(machine, buffer, indices):
-        threads = None if lanes.threads is None else lanes.threads[members]
-        cursor.lanes = Lanes(len(members), None, threads, lanes.actors)
-        old = once(members)
-        data[members], origin[members] = data_of(old), origin_of(old)
+    # The order of the threads within one op is not fixed even in lockstep, so it is one access.
+    memory.touch(buffer, indices, 0, Effect.ATOMIC)
+    with memory.detecting_with(None):
+        if not lanes.width:
+            return [once(0)]
+        data = np.zeros((lanes.width, *buffer.item_shape), buffer.dtype)
+        origin = np.zeros(data.shape, np.uint32)
+        for members in _turns(machine, buffer, indices):
+            threads = None if lanes.threads is None else lanes.threads[members]
+            cursor.lanes = Lanes(len(members), None, threads, lanes.actors)
+            old = once(members)
+            data[members], origin[members] = data_of(old), origin_of(old)
     cursor.lanes = lanes
     return [partial(data, origin)]
 
@@ -221,12 +255,13 @@ def cast(op: Operation) -> Run:
     return lambda machine, v: views.require_type(machine.cursor, v[0], op.results[0].type) or v
 
 
-@behaviour(
-    "memref.assume_alignment",
-    "memref.distinct_objects",
-    "memref.prefetch",
-    takes=Takes.ANYTHING,
-)
+@behaviour("memref.assume_alignment", takes=Takes.LANES)
+def assume_alignment(op: Operation) -> Run:
+    alignment = stated_alignment(op)
+    return lambda machine, v: require_aligned(machine.memory, v[0], alignment) or v
+
+
+@behaviour("memref.distinct_objects", "memref.prefetch", takes=Takes.ANYTHING)
 def unchanged(op: Operation) -> Run:
     return lambda _, operands: operands[: len(op.results)]
 
@@ -279,7 +314,10 @@ def view(op: Operation) -> Run:
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         shift, *dynamic = _indices(machine, operands[1:])
         sizes = filled(type_.get_shape(), dynamic)
-        return [views.retyped(machine.cursor, operands[0], type_, shift, sizes)]
+        result = views.retyped(machine.cursor, operands[0], type_, shift, sizes)
+        if np.any(prod(sizes)):
+            require_aligned(machine.memory, result, natural_alignment(type_))
+        return [result]
 
     return run
 
@@ -377,10 +415,11 @@ def dma_start(op: Operation) -> Run:
         count = int(machine.memory.defined(v[count_at], "a size"))
         source = flat(machine, v[0], v[1 : 1 + source_rank], count)
         target = flat(machine, v[1 + source_rank], v[2 + source_rank : count_at], count)
-        machine.figures.bytes_copied += machine.memory.copy(source, target)
-        for buffer in source, target:
-            buffer.allocation.in_flight[v[count_at + 1].allocation] = op
-            machine.cached((dma_start, v[count_at + 1].allocation), list[MemRef]).append(buffer)
+        token, [copied] = machine.memory.async_ops.start(
+            [], (source, target), lambda: [machine.memory.copy(source, target)]
+        )
+        machine.figures.bytes_copied += copied
+        transfers_with(machine, v[count_at + 1]).append(token)
         return ()
 
     if is_strided:
@@ -392,10 +431,9 @@ def dma_start(op: Operation) -> Run:
 def dma_wait(op: Operation) -> Run:
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         machine.memory.require_live(operands[0], "waits on")
-        tag = operands[0].allocation
-        in_use = machine.cached((dma_start, tag), list[MemRef])
-        while in_use:
-            in_use.pop().allocation.in_flight.pop(tag, None)
+        transfers = transfers_with(machine, operands[0])
+        machine.memory.async_ops.wait(transfers)
+        transfers.clear()
         return ()
 
     return run

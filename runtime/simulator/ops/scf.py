@@ -73,7 +73,8 @@ def iterations(
             raise Fault(FaultKind.INVALID_OPERAND, machine.cursor.op, message)
         ranges.append(range(start, end, step))
     machine.heap.reserve(32 * sum(map(len, ranges)))
-    return (tuple(map(np.int64, point)) for point in product(*ranges))
+    points = (tuple(map(np.int64, point)) for point in product(*ranges))
+    return machine.memory.parallel_loops.run(points, machine.heap.count)
 
 
 @behaviour("scf.if", takes=Takes.ANYTHING)

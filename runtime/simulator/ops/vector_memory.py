@@ -13,6 +13,7 @@ from xdsl.ir.affine import AffineDimExpr
 
 from ....dialects.common import element_type, shape_of
 from ....interfaces import op_name
+from ..alignment import checking_alignment
 from ..behaviours import Run, Takes, behaviour
 from ..buffers import MemRef
 from ..faults import Fault, FaultKind
@@ -123,13 +124,15 @@ def store_block(
 @behaviour("vector.load", takes=Takes.LANES)
 def load(op: Operation) -> Run:
     shape = vector_shape(op.results[0])
-    return lambda machine, v: (load_block(machine, v[0], v[1:], shape),)
+    return checking_alignment(op, 0, lambda machine, v: (load_block(machine, v[0], v[1:], shape),))
 
 
 @behaviour("vector.store", takes=Takes.LANES)
 def store(op: Operation) -> Run:
     shape = vector_shape(op.operands[0])
-    return lambda machine, v: store_block(machine, v[1], v[2:], shape, v[0])
+    return checking_alignment(
+        op, 1, lambda machine, v: store_block(machine, v[1], v[2:], shape, v[0])
+    )
 
 
 @behaviour(
@@ -154,7 +157,8 @@ def masked_access(op: Operation) -> Run:
             return (_read(machine, base, indices, shape, mask, value),)
         return _write(machine, base, indices, shape, mask, value)
 
-    return run
+    # The alignment of a gather or a scatter is that of each element, not of the start.
+    return run if name in ("gather", "scatter") else checking_alignment(op, 0, run)
 
 
 @behaviour("vector.transfer_read", "vector.transfer_write", takes=Takes.LANES)
