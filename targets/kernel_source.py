@@ -55,3 +55,6 @@ class KernelSource:
     """Whether it hangs unless all its blocks are on the device at once."""
     shared_bytes: int = 0
     """Of static shared memory."""
+    extra_dynamic_bytes: int = 0
+    """CUDA only: what to add to the launch's dynamic shared memory, for buffers that had to move
+    there because they are more than CUDA allows to be static."""

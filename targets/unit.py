@@ -1,6 +1,7 @@
 """One source file: kernels, the functions that they call, and their signatures."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 
@@ -11,6 +12,7 @@ from ..analysis.call_graph import CallGraph
 from ..analysis.control_flow import body_of
 from ..analysis.kernels import Kernel, find_kernels
 from ..dialects.common import element_type
+from ..dialects.launch_bounds import max_threads
 from ..dialects.spaces import GLOBAL, PRIVATE, SHARED, space_of
 from ..dialects.target import Target
 from ..dialects.textures import is_texture
@@ -30,6 +32,8 @@ from .writer import Line, Resource, Writer, declarator, located, refuse_texture
 
 _INLINED = ("arith.constant", "index.constant", "index.bool.constant", "ub.poison")
 _WIDTH = 100
+_CUDA_STATIC_SHARED_BYTES = 48 << 10
+_DYNAMIC_ALIGNMENT = 16
 _QUALIFIERS = {Usage.WRITE: "write_only", Usage.READ | Usage.WRITE: "read_write"}
 
 
@@ -103,10 +107,7 @@ class Unit:
         if kernel is None:
             raise OpError(op, "this is not a kernel", "give a gpu.func or a gpu.launch")
         own = self._kernel(kernel)
-        source = self._file([own.source])
-        return KernelSource(
-            own.name, source, own.parameters, own.needs_resident_grid, own.shared_bytes
-        )
+        return replace(own, source=self._file([own.source]))
 
     def module_source(self, module: Operation) -> str:
         kernels = [each for each in self.kernels if module.is_ancestor(each.op)]
@@ -127,31 +128,38 @@ class Unit:
         return self._names.fresh(stem if stem.endswith("_kernel") else f"{stem}_kernel")
 
     def _kernel(self, kernel: Kernel) -> KernelSource:
-        writer, arguments = Writer(self), kernel.body.blocks[0].args
+        writer = Writer(self)
         parameters: list[tuple[str, Parameter]] = []
         self.target, self.reads_own_images = Target.of(kernel.op, warp_size=self._warp_size), False
         with located(kernel.op):
-            given = captured(kernel.op) if kernel.is_inline else arguments[: kernel.first_shared]
+            given = captured(kernel.op) if kernel.is_inline else kernel.parameters
             for value in given:
                 if isinstance(value, OpResult) and value.op.name in _INLINED:
                     writer.write(value.op)
                 else:
                     parameters += self._receive(writer, kernel, value)
-            if kernel.is_inline:
-                threads.bind_launch_arguments(writer, arguments[: kernel.first_shared])
-            for at, value in enumerate(arguments[kernel.first_shared :], kernel.first_shared):
-                storage.allocate(writer, value, SHARED if at < kernel.first_private else PRIVATE)
+            threads.bind_launch_arguments(writer, kernel.id_arguments)
+            for space, buffers in zip((SHARED, PRIVATE), kernel.attributions, strict=True):
+                for value in buffers:
+                    storage.allocate(writer, value, space)
             control.write_function_body(writer, kernel.body)
+            offsets, moved = self._dynamic_layout(writer.resources)
             declarations = [
-                self._provide(writer, resource, name.text, parameters)
+                self._in_dynamic_memory(resource, name.text, offsets[resource])
+                if resource in offsets
+                else self._provide(writer, resource, name.text, parameters)
                 for resource, name in writer.resources.items()
             ]
         name, notes = self._kernel_name(kernel.op), ""
+        if moved:
+            notes += f"// Launch it with {moved} more bytes of dynamic shared memory.\n"
+        if limit := max_threads(kernel.op):
+            notes += f"// A block may have at most {limit} threads.\n"
         is_resident = RESIDENT_ATTRIBUTE in kernel.op.attributes or any(
             each.part is Part.COUNTER for each in writer.resources
         )
         if is_resident:
-            notes = (
+            notes += (
                 "// All blocks must be on the device at once, and the counter must start at 0.\n"
             )
         head = f"{self.spelling.words['kernel']} {self._bounds(kernel)}{name}"
@@ -161,8 +169,34 @@ class Unit:
             f"{notes}{signature} {writer.text(filter(None, declarations))}",
             tuple(parameter for _, parameter in parameters),
             is_resident,
-            sum(each.bytes for each in writer.resources),
+            0 if moved else sum(each.bytes for each in writer.resources),
+            moved,
         )
+
+    def _dynamic_layout(self, resources: Collection[Resource]) -> tuple[dict[Resource, int], int]:
+        """What lies where in CUDA's dynamic shared memory, and the bytes that static buffers take.
+
+        They go there, before the kernel's own dynamic bytes, if they are too many to be static.
+        """
+        if self.spelling.language != "cuda":
+            return {}, 0
+        offsets, end = dict[Resource, int](), 0
+        for resource in (each for each in resources if each.part is None):
+            offsets[resource] = end + -end % resource.alignment
+            end = offsets[resource] + resource.bytes + -resource.bytes % _DYNAMIC_ALIGNMENT
+        if end <= _CUDA_STATIC_SHARED_BYTES:
+            offsets, end = {}, 0
+        return offsets | {each: end for each in resources if each.part is Part.DYNAMIC_SHARED}, end
+
+    def _in_dynamic_memory(self, resource: Resource, name: str, offset: int) -> str:
+        # All such arrays start at one address. A name has linkage, so it has one alignment.
+        alignment = resource.alignment
+        array = "dynamic_shared_bytes" + f"_{alignment}" * (alignment != _DYNAMIC_ALIGNMENT)
+        aligned = f"__attribute__((aligned({alignment})))"
+        self.definitions[f"extern __shared__ u8 {array}[] {aligned};"] = None
+        address = f"({array} + {offset})" if offset else array
+        cast = f"({resource.element} *)" * (resource.element != "u8")
+        return f"{resource.element} *{name} = {cast}{address};"
 
     def _bounds(self, kernel: Kernel) -> str:
         sizes = [size for size in kernel.block if size and size > 0]
@@ -230,10 +264,6 @@ class Unit:
         aligned = f"__attribute__((aligned({resource.alignment})))"
         if resource.part is None:
             return f"{shared}[{max(resource.count, 1)}] {aligned};"
-        if resource.part is Part.DYNAMIC_SHARED and self.spelling.language == "cuda":
-            # The name has linkage, so every kernel must declare it alike.
-            self.definitions[f"extern __shared__ u8 dynamic_shared_bytes[] {aligned};"] = None
-            return f"u8 *{name} = dynamic_shared_bytes;"
         if resource.part is Part.DYNAMIC_SHARED:
             # A device aligns local memory for the type that the parameter points to.
             words = writer.names.fresh(f"{name}_words")

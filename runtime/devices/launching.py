@@ -8,6 +8,7 @@ device's buffer is the one that `mem.alloc` has taken, or else is borrowed from 
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -44,6 +45,8 @@ class Launcher:
         if kernel not in self._sources:
             self._sources[kernel] = emit_kernel(kernel, device.language, grid.warp_size)
         source = self._sources[kernel]
+        dynamic = grid.dynamic_shared_bytes + source.extra_dynamic_bytes
+        grid = replace(grid, dynamic_shared_bytes=dynamic)
         try:
             compiled = self._compiled(source, grid)
             if prod(grid.blocks):

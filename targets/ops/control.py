@@ -166,6 +166,12 @@ def write_loop(
     advance = f"++{name}" if step.constant == 1 else f"{name} += {step}"
     if scalar.is_odd or bits == 1:
         advance = f"{name} = {integers.add(scalar.named(name), step, bits)}"
+    fits = end.most + step.most <= integers.mask(bits if is_unsigned else bits - 1)
+    if bits < 64 and step.constant != 1 and not fits:
+        # A last step past the end could wrap round, and so start the loop again.
+        rest = integers.BINARY["subi"](end, scalar.named(name), bits)
+        is_last = integers.compare("ule", rest, step, bits)
+        advance = f"{name} = {is_last} ? {end} : {integers.add(scalar.named(name), step, bits)}"
     with writer.braces(f"for ({scalar.name} {name} = {start}; {test}; {advance})"):
         write_yielding(writer, op.regions[0], carried)
     writer.held.update(zip(op.results, carried, strict=True))

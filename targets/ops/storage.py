@@ -9,10 +9,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ...analysis.graphs import reachable
+from ...analysis.recurrences import as_while_loop
 from ...dialects.common import number
 from ...dialects.sizes import buffer_bytes
 from ...dialects.spaces import GLOBAL, PRIVATE, SHARED, space_of
-from ...interfaces import FunctionOpInterface, ReturnOpInterface, is_buffer
+from ...interfaces import FunctionOpInterface, LoopLikeOpInterface, ReturnOpInterface, is_buffer
+from ...interfaces.launch import is_inline_launch
 from ...interfaces.symbols import symbol_name
 from ..code import Code
 from ..kernel_source import Part
@@ -20,7 +22,6 @@ from ..values import Inexpressible, lane_count, memref, scalar_of
 from ..writer import Resource, Writer, emits
 from .memory import ZERO, define_dense, filled
 
-_LOOPS = ("scf.for", "scf.while", "affine.for")
 _SIZE_BLIND = ("memref.view", "memref.subview", "memref.reinterpret_cast")
 _ASKING_SIZES = ("memref.dim", "memref.copy", "memref.extract_strided_metadata", "func.call")
 
@@ -84,9 +85,13 @@ def _outlives_its_array(op: Operation, space: str) -> bool:
     repeating: set[Operation | None] = set()
     inner = op
     while (parent := inner.parent_op()) is not None:
-        if parent.name in _LOOPS or (inner.parent and inner.parent.prev_block):
+        if (
+            LoopLikeOpInterface.of(parent)
+            or as_while_loop(parent)
+            or (inner.parent and inner.parent.prev_block)
+        ):
             repeating.add(parent)
-        if parent.name == "gpu.launch" or FunctionOpInterface.of(parent):
+        if is_inline_launch(parent) or FunctionOpInterface.of(parent):
             break
         inner = parent
     users = (use.operation for each in reachable(op.results, derived) for use in each.uses)

@@ -1,7 +1,7 @@
 """What the threads of a kernel know of themselves, and how they work together."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
@@ -10,6 +10,7 @@ from ...dialects.sizes import element_bytes
 from ...dialects.spaces import GLOBAL
 from ...dialects.tir import AsyncCopyOp
 from ...interfaces import op_name
+from ...interfaces.threads import MAX_BLOCK_THREADS
 from ...transforms.threads.queued_copies import MOST_IN_FLIGHT, elements_per_copy
 from .. import floats, integers
 from ..code import Code, binary, call, cast, string, truth, unary
@@ -18,8 +19,8 @@ from ..values import Inexpressible, Scalar, scalar_of
 from ..writer import Resource, Writer, emits
 from . import memory
 
-_MOST_THREADS, _MOST_BLOCKS = 1 << 14, 1 << 40
-"""Far beyond any device. They only spare casts."""
+_MOST_BLOCKS = 1 << 40
+"""Far beyond any device. It only spares casts."""
 _U32, _ALL_LANES = Scalar("u32", 32), "0xffffffff"
 _COUNTER = Resource("arrivals", "arrivals", "u32", GLOBAL, Part.COUNTER)
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(?:hh?|ll?|[zjtL])?(.?)", re.DOTALL)
@@ -31,18 +32,16 @@ def _index(writer: Writer, name: str, axis: str) -> Code:
             _index(writer, "block_id", axis), _index(writer, "block_dim", axis)
         )
         return integers.add(first, _index(writer, "thread_id", axis))
-    most = _MOST_THREADS if name in ("thread_id", "block_dim") else _MOST_BLOCKS
+    most = MAX_BLOCK_THREADS if name in ("thread_id", "block_dim") else _MOST_BLOCKS
     return Code(writer.spelling.words[f"{name}_{axis}"], most=most, is_loose=True)
 
 
-def bind_launch_arguments(writer: Writer, arguments: Sequence[SSAValue]) -> None:
-    names = [
-        (n, axis) for n in ("block_id", "thread_id", "grid_dim", "block_dim") for axis in "xyz"
-    ]
-    if len(arguments) > len(names):
-        raise Inexpressible("a kernel's source cannot use clusters of blocks")
-    for argument, (name, axis) in zip(arguments, names, strict=True):
-        writer.held[argument] = [_index(writer, name, axis)]
+def bind_launch_arguments(writer: Writer, ids: Mapping[str, Sequence[SSAValue]]) -> None:
+    for name, arguments in ids.items():
+        if name.startswith("cluster"):
+            raise Inexpressible("a kernel's source cannot use clusters of blocks")
+        for argument, axis in zip(arguments, "xyz", strict=True):
+            writer.held[argument] = [_index(writer, name, axis)]
 
 
 @emits("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.global_id")
@@ -51,7 +50,7 @@ def index(writer: Writer, op: Operation) -> None:
 
 
 def _rank() -> Code:
-    return call("thread_rank").within(_MOST_THREADS, True)
+    return call("thread_rank").within(MAX_BLOCK_THREADS, True)
 
 
 def _lane(writer: Writer) -> Code:

@@ -12,9 +12,6 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FunctionType,
     IntegerAttr,
     MemRefType,
     StringAttr,
@@ -26,14 +23,14 @@ from xdsl.dialects.gpu import AsyncTokenType, DimensionAttr, DimensionEnum
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.hints import isa
 
 from ...analysis.call_graph import CallGraph
 from ...analysis.graphs import reachable
 from ...analysis.kernels import Kernel
 from ...dialects.builders import INDEX, Ops, build, constant_int, segments
-from ...interfaces import FunctionOpInterface, OpError
-from ...interfaces.branching import extend_operands, operand_segment
+from ...dialects.models.gpu_kernels import add_kernel_argument
+from ...interfaces import FunctionOpInterface, LaunchOpInterface, OpError
+from ...interfaces.branching import extend_operands
 from ...interfaces.threads import RESIDENT_ATTRIBUTE
 from ..rewriting import apply_pattern, insert, replace
 from .outside_ops import outside_op
@@ -42,7 +39,6 @@ _COUNTER = MemRefType(i32, [1])
 _TOKEN = AsyncTokenType()
 _TOP_BIT = -(1 << 31)
 _ATOMIC_ADD, _SEQUENTIALLY_CONSISTENT = IntegerAttr(1, i64), IntegerAttr(7, i64)
-_GRID_SEGMENTS, _KERNEL_OPERANDS_SEGMENT, _STREAM_SEGMENT = (1, 2, 3), 11, 12
 
 
 def lower_grid_barriers(
@@ -67,7 +63,7 @@ def lower_grid_barriers(
             raise OpError(owner, message, "put the barrier in a gpu.func or a gpu.launch")
     for launch in launches:
         _require_resident(launch, [constant_int(size) for size in _grid(launch)], limit)
-        if launch.name == "gpu.launch_func" and operand_segment(launch, _STREAM_SEGMENT):
+        if LaunchOpInterface.required(launch).stream(launch):
             message = "cannot order a grid barrier's counter with a launch on a stream"
             raise OpError(launch, message, "use async tokens instead of the stream")
 
@@ -75,7 +71,7 @@ def lower_grid_barriers(
     apply_pattern(PrepareLaunch(counters, limit), launches)
     for call in uses:
         if _is_launch(call):
-            extend_operands(call, [counters[call]], _KERNEL_OPERANDS_SEGMENT)
+            add_kernel_argument(call, counters[call])
         else:
             extend_operands(call, [counters[_owner(call)]])
     for op in (*launches, *(owner for owner in owners if owner in by_op)):
@@ -84,7 +80,7 @@ def lower_grid_barriers(
 
 
 def _is_launch(op: Operation) -> bool:
-    return op.name in ("gpu.launch", "gpu.launch_func")
+    return LaunchOpInterface.of(op) is not None
 
 
 def _owner(op: Operation) -> Operation:
@@ -96,8 +92,8 @@ def _owner(op: Operation) -> Operation:
     return op
 
 
-def _grid(launch: Operation) -> list[SSAValue]:
-    return [operand_segment(launch, segment)[0] for segment in _GRID_SEGMENTS]
+def _grid(launch: Operation) -> Sequence[SSAValue]:
+    return LaunchOpInterface.required(launch).grid(launch)
 
 
 def _require_resident(op: Operation, grid: Sequence[int | None], limit: int) -> None:
@@ -108,11 +104,9 @@ def _require_resident(op: Operation, grid: Sequence[int | None], limit: int) -> 
 
 def _add_parameter(function: Operation) -> SSAValue:
     model = FunctionOpInterface.required(function)
-    inputs, outputs = model.signature(function).inputs.data, model.signature(function).outputs.data
-    function.properties["function_type"] = FunctionType.from_lists([*inputs, _COUNTER], outputs)
-    if isa(given := function.properties.get("arg_attrs"), ArrayAttr):
-        function.properties["arg_attrs"] = ArrayAttr([*given.data, DictionaryAttr({})])
-    counter = model.body(function).blocks[0].insert_arg(_COUNTER, len(inputs))
+    position = len(model.signature(function).inputs)
+    model.add_argument(function, _COUNTER, {})
+    counter = model.body(function).blocks[0].insert_arg(_COUNTER, position)
     counter.name_hint = "arrivals"
     return counter
 
