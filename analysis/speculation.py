@@ -32,7 +32,9 @@ from ..dialects.builders import constant_int
 from ..dialects.common import element_type, integers, made_by, property_data, shape_of
 from ..interfaces import (
     AllocationOpInterface,
+    BufferizableOpInterface,
     CollectiveOpInterface,
+    LoopLikeOpInterface,
     MemoryAccessOpInterface,
     is_tensor,
     op_name,
@@ -62,6 +64,11 @@ def is_pure(op: Operation) -> bool:
     return not op.regions and _has_no_own_effect(op) and not _depends_on_context(op)
 
 
+def is_known_pure(op: Operation) -> bool:
+    """`is_pure`, without trust in traits: MLIR calls an op `Pure` even if it differs by thread."""
+    return _rule(op) is not None and is_pure(op)
+
+
 def is_context_query(op: Operation) -> bool:
     """Whether it tells where it runs, as `gpu.thread_id` and `linalg.index` do.
 
@@ -83,6 +90,23 @@ def may_be_poison(op: Operation) -> bool:
     if (rule := _rule(op)) is None:
         return not (op_name(op).startswith("gpu.") and is_context_query(op))
     return _has_poison_flags(op) or not rule.is_poison_free(op)
+
+
+def may_not_return(op: Operation) -> bool:
+    """Whether it may abort or run forever. If so, it guards all that follows it."""
+    known = (
+        AllocationOpInterface,
+        BufferizableOpInterface,
+        LoopLikeOpInterface,
+        MemoryAccessOpInterface,
+    )
+    return not all(
+        _rule(inner) is not None
+        or _ends_region(inner)
+        or _has_no_own_effect(inner)
+        or any(interface.of(inner) for interface in known)
+        for inner in walk(op)
+    )
 
 
 def _has_no_own_effect(op: Operation) -> bool:

@@ -52,6 +52,8 @@ class TensorUse(NamedTuple):
     """Whether the write has to go to this very buffer, and never to a copy."""
     escapes: bool = False
     """Whether a memref goes on referring to the buffer, so that nothing may overwrite it."""
+    frees: bool = False
+    """Whether the op says that the tensor is no longer needed."""
 
 
 class Contents(Enum):
@@ -82,6 +84,10 @@ class BufferBuilder(ABC):
     @abstractmethod
     def clone(self, source: SSAValue, type_: Attribute) -> SSAValue:
         """A copy in a new buffer of any layout."""
+
+    @abstractmethod
+    def deallocate(self, buffer: SSAValue) -> None:
+        """For a use that `frees`. It does nothing unless the tensor has an allocation to itself."""
 
     @abstractmethod
     def constant(self, value: Attribute, type_: Attribute) -> SSAValue:
@@ -135,14 +141,27 @@ class DestinationStyle(BufferizableOpInterface):
         return op.operands[len(op.operands) - len(op.results) :]
 
 
-class MemorySpace(ABC):
-    """The ops with which bufferization allocates and copies in one memory space."""
+class MemorySpace:
+    """How bufferization allocates and copies in one memory space."""
 
     _by_name: ClassVar[dict[str, "MemorySpace"]] = {}
 
-    @abstractmethod
-    def build_alloc(self, type_: Attribute, sizes: Sequence[SSAValue]) -> Sequence[Operation]:
-        """The last has the buffer as its result, and an `AllocationOpInterface` to free it."""
+    def build_alloc(
+        self, type_: Attribute, sizes: Sequence[SSAValue]
+    ) -> Sequence[Operation] | None:
+        """The last has the buffer as its result, and an `AllocationOpInterface` to free it.
+
+        None stands for `memref.alloc`.
+        """
+        return None
+
+    def can_allocate(self, type_: Attribute, at: Operation) -> bool:
+        """If not, a copy or a result that would inherit this space goes to the default one."""
+        return True
+
+    def is_contiguous(self, type_: Attribute, at: Operation) -> bool:
+        """Whether the elements lie where the layout says. If not, a reshape gets a copy."""
+        return True
 
     def build_copy(self, source: SSAValue, target: SSAValue) -> Sequence[Operation] | None:
         """For a copy to or from this space. None stands for `memref.copy`."""

@@ -77,10 +77,9 @@ class Materialize(BufferizableOpInterface):
 
 @model_of("bufferization.dealloc_tensor")
 class DeallocTensor(BufferizableOpInterface):
-    """Another tensor may be in the same buffer by now, so the free is left to deallocation."""
-
     def uses(self, op: Operation) -> Sequence[TensorUse]:
-        return [TensorUse(0, reads=False)]
+        return [TensorUse(0, reads=False, frees=True)]
 
     def bufferize(self, op: Operation, builder: BufferBuilder) -> Sequence[SSAValue]:
+        builder.deallocate(op.operands[0])
         return ()

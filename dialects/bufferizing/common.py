@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
 from xdsl.utils.hints import isa
 
 from ...interfaces.bufferization import BufferizableOpInterface, Slice
-from ..builders import Ops, Size, build, mixed_list
-from ..common import filled, integers, shape_of
+from ..builders import INDEX, Ops, Size, build, mixed_list
+from ..common import element_type, filled, integers, shape_of
 from ..layouts import layout_of, memory_space, strided_like
+from ..linalg.building import generic
 
 Model = TypeVar("Model", bound=BufferizableOpInterface)
 
@@ -69,6 +71,21 @@ def sizes_of(ops: Ops, buffer: SSAValue) -> list[Size]:
 def dynamic_among(ops: Ops, sizes: Sequence[Size], type_: Attribute) -> list[SSAValue]:
     pairs = zip(sizes, shape_of(type_) or (), strict=True)
     return [ops.as_value(size) for size, stated in pairs if stated == DYNAMIC_INDEX]
+
+
+def tabulated(target: SSAValue, element: Callable[[Ops, list[SSAValue]], SSAValue]) -> Operation:
+    """An op that gives each element of `target` a value that depends on its indices."""
+    ops, block = Ops(), Block(arg_types=[element_type(target.type)])
+    rank = len(shape_of(target.type) or ())
+    indices = [ops.value("linalg.index", [], INDEX, dim=IntegerAttr(n, i64)) for n in range(rank)]
+    ops.add("linalg.yield", [element(ops, indices)])
+    block.add_ops(ops)
+    return generic([], [target], [AffineMap.identity(rank)], block)
+
+
+def load(ops: Ops, buffer: SSAValue, indices: Sequence[Size]) -> SSAValue:
+    operands = [buffer, *map(ops.as_value, indices)]
+    return ops.value("memref.load", operands, element_type(buffer.type))
 
 
 def rebuilt(op: Operation, name: str, result_types: Sequence[Attribute]) -> Operation:

@@ -1,10 +1,10 @@
 """Ops that make a new tensor."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
-from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
@@ -18,10 +18,10 @@ from ...interfaces.bufferization import (
     TensorUse,
     is_tensor,
 )
-from ..builders import INDEX, Ops, Size, build
+from ..builders import Ops, Size, build, constant_int
 from ..common import element_type, filled, integers, number, shape_of
 from ..linalg.building import fill, generic
-from .common import dynamic_among, model_of, sizes_of, subview
+from .common import dynamic_among, load, model_of, sizes_of, subview, tabulated
 
 
 class _New(BufferizableOpInterface):
@@ -44,30 +44,31 @@ def _copy_into(
     offsets: Sequence[Size],
     sizes: Sequence[Size],
 ) -> None:
+    # Such a slice is empty, and MLIR would reject an offset that is at the end of its dimension.
+    ends = zip(offsets, shape_of(target.type) or (), strict=True)
+    if 0 in sizes or any(offset == end for offset, end in ends):
+        return
     view = subview(ops := Ops(), target, Slice(offsets, sizes, [1] * len(sizes)), source.type)
     builder.add(*ops)
     builder.copy(source, view)
 
 
+def _inlined(op: Operation, ops: Ops, indices: Sequence[SSAValue]) -> SSAValue:
+    """Move the region of `op` to `ops`. Gives its value at `indices`."""
+    block = op.regions[0].block
+    for argument, index in zip(block.args, indices, strict=True):
+        argument.replace_all_uses_with(index)
+    *steps, end = block.ops
+    ops += map(block.detach_op, steps)
+    return end.operands[0]
+
+
 def _generated(op: Operation, buffer: SSAValue) -> Operation:
     """An op that gives each element the value of the region of `op` at its indices."""
-    block = op.regions[0].detach_block(0)
-    end, rank = block.last_op, len(block.args)
-    assert end is not None
-    (value,) = end.operands
-    if block.first_op is end and value.owner is not block:
-        block.drop_all_references()
-        return fill(value, buffer)
-    for index in block.args[::-1]:
-        position = build("linalg.index", [], [INDEX], dim=IntegerAttr(index.index, i64))
-        assert block.first_op is not None
-        block.insert_op_before(position, block.first_op)
-        index.replace_all_uses_with(position.results[0])
-        block.erase_arg(index)
-    block.insert_arg(element_type(buffer.type), 0)
-    block.add_op(build("linalg.yield", end.operands))
-    block.erase_op(end)
-    return generic([], [buffer], [AffineMap.identity(rank)], block)
+    first, *rest = op.regions[0].block.ops
+    if not rest and first.operands[0].owner is not first.parent:
+        return fill(first.operands[0], buffer)
+    return tabulated(buffer, partial(_inlined, op))
 
 
 @model_of("tensor.empty")
@@ -124,11 +125,26 @@ class Pad(_New):
             filled(integers(op, f"static_{side}"), operand_segment(op, at))
             for at, side in enumerate(("low", "high"), 1)
         )
+        if any((n if isinstance(n, int) else constant_int(n) or 0) < 0 for n in (*low, *high)):
+            raise OpError(op, "this padding is negative", "crop with tensor.extract_slice instead")
         sizes = sizes_of(ops, source)
         padded = [reduce(ops.plus, each) for each in zip(low, sizes, high, strict=True)]
         buffer = _allocate(op, builder, ops, padded)
-        builder.add(_generated(op, buffer))
-        _copy_into(builder, source, buffer, low, sizes)
+
+        def element(body: Ops, at: list[SSAValue]) -> SSAValue:
+            inner = [body.as_value(body.minus(*each)) for each in zip(at, low, strict=True)]
+            pairs = zip(inner, map(body.as_value, sizes), strict=True)
+            tests = [body.compare("ult", index, size) for index, size in pairs]
+            is_inside = reduce(partial(body.binary, "andi"), tests, body.constant(1, i1))
+            values = load(inside := Ops(), source, inner), _inlined(op, border := Ops(), at)
+            return body.branch(is_inside, inside, border, [values])[0]
+
+        if all(each.name in ("arith.constant", "tensor.yield") for each in op.regions[0].ops):
+            builder.add(_generated(op, buffer))
+            _copy_into(builder, source, buffer, low, sizes)
+        else:
+            # The region may be undefined at the indices of the source, so it must not run there.
+            builder.add(tabulated(buffer, element))
         return [buffer]
 
 

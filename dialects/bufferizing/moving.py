@@ -1,35 +1,18 @@
 """Ops that move elements by their indices. MLIR has no form of them on memrefs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.ir.affine import AffineMap
 
 from ...interfaces.branching import operand_segment
 from ...interfaces.bufferization import BufferBuilder, BufferizableOpInterface, TensorUse
 from ..builders import INDEX, Ops, Size
-from ..common import element_type, filled, integers, shape_of
-from ..linalg.building import generic
-from .common import dynamic_among, model_of, sizes_of
+from ..common import filled, integers, shape_of
+from .common import dynamic_among, load, model_of, sizes_of, tabulated
 
 
 def _rank(buffer: SSAValue) -> int:
     return len(shape_of(buffer.type) or ())
-
-
-def _tabulated(target: SSAValue, element: Callable[[Ops, list[SSAValue]], SSAValue]) -> Operation:
-    """An op that gives each element of `target` a value that depends on its indices."""
-    ops, block, rank = Ops(), Block(arg_types=[element_type(target.type)]), _rank(target)
-    indices = [ops.value("linalg.index", [], INDEX, dim=IntegerAttr(n, i64)) for n in range(rank)]
-    ops.add("linalg.yield", [element(ops, indices)])
-    block.add_ops(ops)
-    return generic([], [target], [AffineMap.identity(rank)], block)
-
-
-def _load(ops: Ops, buffer: SSAValue, indices: Sequence[Size]) -> SSAValue:
-    operands = [buffer, *map(ops.as_value, indices)]
-    return ops.value("memref.load", operands, element_type(buffer.type))
 
 
 class _Relayout(BufferizableOpInterface):
@@ -62,14 +45,14 @@ class Pack(_Relayout):
                 at[dim] = ops.plus(ops.times(at[dim], tile), inner)
             indices = [ops.as_value(at[dim]) for dim in range(rank)]
             if not padding or not tiles:
-                return _load(ops, source, indices)
+                return load(ops, source, indices)
             inside, *rest = (ops.compare("ult", indices[n], ops.as_value(sizes[n])) for n in tiles)
             for each in rest:
                 inside = ops.binary("andi", inside, each)
-            value = _load(then := Ops(), source, indices)
+            value = load(then := Ops(), source, indices)
             return ops.branch(inside, then, [], [(value, padding[0])])[0]
 
-        builder.add(*before, _tabulated(target, element))
+        builder.add(*before, tabulated(target, element))
         return [target]
 
 
@@ -82,9 +65,9 @@ class Unpack(_Relayout):
         def element(ops: Ops, at: list[SSAValue]) -> SSAValue:
             outer = [ops.quotient(at[n], tiles.get(n, 1)) for n in self.outer(op, len(at))]
             inner = [ops.remainder(at[n], tile) for n, tile in tiles.items()]
-            return _load(ops, source, [*outer, *inner])
+            return load(ops, source, [*outer, *inner])
 
-        builder.add(_tabulated(target, element))
+        builder.add(tabulated(target, element))
         return [target]
 
 
@@ -98,7 +81,7 @@ def _addressed(
     others = iter([v for n, v in enumerate(rest) if n not in dims] if len(rest) == rank else rest)
     found: list[SSAValue] = []
     for dim in range(rank):
-        index = _load(ops, table, [*at[:batch], dims.index(dim)]) if dim in dims else next(others)
+        index = load(ops, table, [*at[:batch], dims.index(dim)]) if dim in dims else next(others)
         found.append(ops.as_index(index))
     return found
 
@@ -118,9 +101,9 @@ class Gather(BufferizableOpInterface):
         builder.add(*ops)
 
         def element(body: Ops, at: list[SSAValue]) -> SSAValue:
-            return _load(body, source, _addressed(body, table, dims, len(whole), at))
+            return load(body, source, _addressed(body, table, dims, len(whole), at))
 
-        builder.add(_tabulated(target := builder.allocate(type_, dynamic), element))
+        builder.add(tabulated(target := builder.allocate(type_, dynamic), element))
         return [target]
 
 
@@ -135,7 +118,7 @@ class Scatter(BufferizableOpInterface):
         blocks = [Block(arg_types=[INDEX]) for _ in bounds]
         at = [block.args[0] for block in blocks]
         place = _addressed(ops, table, integers(op, "scatter_dims"), _rank(target), at)
-        ops.add("memref.store", [_load(ops, source, at), target, *place])
+        ops.add("memref.store", [load(ops, source, at), target, *place])
         for block, operands in zip(reversed(blocks), reversed(bounds), strict=True):
             ops.add("scf.yield")
             block.add_ops(ops)

@@ -1,22 +1,28 @@
 """The walk through a function that places its tensors, op by op. See `placement` for the idea."""
 
 from collections.abc import Sequence
+from sys import maxsize
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ...analysis.bounds import Bounds
 from ...analysis.control_flow import Point, Scope
 from ...analysis.loops import Loop
 from ...dialects.layouts import always_casts, any_layout_like, dense_like, memory_space
-from ...interfaces import (
-    OpError,
-    ViewLikeOpInterface,
+from ...dialects.spaces import space_of
+from ...interfaces import MemorySpace, OpError, Slice, ViewLikeOpInterface
+from ...interfaces.bufferization import (
+    WRITABLE,
+    BufferizableOpInterface,
+    Contents,
+    TensorUse,
+    is_tensor,
 )
-from ...interfaces.bufferization import BufferizableOpInterface, Contents, TensorUse, is_tensor
 from .borrowing import Borrowing
 from .conflicts import Conflict, Write
 from .demand import Demand, Operand
 from .functions import Functions, is_plain_select
-from .placement import Placement, Plan, joined_type
+from .placement import Placement, Plan, joined_type, new_buffer_type
 from .places import Place, Window, overlap
 from .signatures import Result
 
@@ -33,6 +39,7 @@ class Analysis(Placement):
             if scope.owner is not None:
                 self._inner.setdefault(scope.owner, []).append(scope)
         self._borrowing = Borrowing(demand, functions.calls)
+        self._bounds = Bounds()
         self._parameters: dict[Window, int] = {}
         self._returned: list[list[Place | None]] = []
 
@@ -93,6 +100,9 @@ class Analysis(Placement):
         self._walk_inner_scopes(op, point, uses)
         if op in self.graph.after:
             return
+        freed = (self.place((op, use.operand)).pool for use in uses if use.frees)
+        if any(self.is_given_up(pool, Point(point.node, point.offset + 1)) for pool in freed):
+            self.plan.freed.add(op)
         is_return = any(edge.target is self.graph.exit for edge in point.node.outgoing)
         if is_return and op.next_op is None and self._signature is not None:
             operands = enumerate(op.operands)
@@ -106,8 +116,12 @@ class Analysis(Placement):
         model, wanted = BufferizableOpInterface.of(op), self._functions.operand_types(op)
         for use in uses:
             operand, type_ = (op, use.operand), self.place((op, use.operand)).type
+            space = MemorySpace.of(space_of(type_))
             if (target := wanted.get(use.operand)) is not None:
                 self._convert(operand, target)
+            elif use.rearranges and space and not space.is_contiguous(type_, op):
+                conflict = Conflict("this op needs contiguous elements", op)
+                self.copy(operand, conflict, dense_like(type_))
             elif model and not model.accepts(op, use.operand, type_):
                 self.copy(operand, Conflict("this op cannot work on the buffer's layout", op))
         rivals: list[Write] = []
@@ -169,10 +183,12 @@ class Analysis(Placement):
             if conflict.reader not in (None, operand):
                 self.plan.early_copies[conflict.reader] = conflict
             elif not self._isolate(op.operands[use.operand], point, conflict):
+                is_argument = conflict.culprit is self.graph.unit
                 raise OpError(
                     op,
                     "this op has to write its destination in place, but cannot",
                     (conflict.culprit, conflict.reason),
+                    *([f"mark the argument {{{WRITABLE} = true}}"] if is_argument else []),
                 )
             return
         self.claim(write, rivals)
@@ -224,7 +240,7 @@ class Analysis(Placement):
                     if uses
                     else self._options.space_of(result.type)
                 )
-                type_ = model.buffer_type(op, result, types) or dense_like(result.type, space)
+                type_ = model.buffer_type(op, result, types) or new_buffer_type(result, space, op)
                 place = self._view(op, use, result, type_) if use else self.fresh(point, type_)
                 if use is None and model.contents(op, result) is Contents.READ_ONLY:
                     place.pool.protector = op
@@ -235,9 +251,19 @@ class Analysis(Placement):
     def _view(self, op: Operation, use: TensorUse, result: SSAValue, type_: Attribute) -> Place:
         source, box = self.place((op, use.operand)), self.demand.box((op, use.operand))
         window = source.window if box is None else source.window.sliced(box, result.type)
+        if use.part and self._may_change(result) and self._may_repeat_elements(use.part):
+            self.plan.snapshots[result] = Conflict("a stride of this slice may be 0", op)
         if use.rearranges:
             window = window.reshaped(op.operands[use.operand], result)
         return Place(source.pool, window, type_)
+
+    def _may_change(self, tensor: SSAValue) -> bool:
+        return self.demand.is_written_by(tensor, maxsize) or self.demand.is_returned(tensor)
+
+    def _may_repeat_elements(self, part: Slice) -> bool:
+        """Then a write of one element of the view would change others."""
+        steps = (step for step, size in zip(part.strides, part.sizes, strict=True) if size != 1)
+        return any(each.low <= 0 <= each.high for each in map(self._bounds.range, steps))
 
     def _define_call_results(self, op: Operation, point: Point) -> None:
         signature, first = self._functions.called(op), self._functions.first_argument(op)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.tensor_uses import tensor_uses
-from ...interfaces.bufferization import is_tensor
+from ...interfaces import LoopLikeOpInterface, is_tensor
 from .demand import Operand
 
 _VIEWS = ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
@@ -41,13 +41,12 @@ class Chains:
         if not isinstance(value, OpResult) or not is_tensor(value.type):
             return None
         op = value.op
-        if op.name == "scf.for":
-            block = op.regions[0].block
-            assert block.last_op is not None
-            yielded = block.last_op.operands[value.index]
+        if (loop := LoopLikeOpInterface.of(op)) and (carried := loop.carried(op)):
+            initial, argument, yielded, _ = carried[value.index]
             head = self.of(yielded).head
             start = head[0].operands[head[1]] if head else yielded
-            return (op, 3 + value.index) if start is block.args[1 + value.index] else None
+            at = len(op.operands) - len(carried) + value.index
+            return (op, at) if start is argument and op.operands[at] is initial else None
         use = next((use for use in tensor_uses(op) if use.result == value.index), None)
         is_ours = use is not None and not use.is_binding and (use.writes or op.name in _VIEWS)
         return (op, use.operand) if use and is_ours else None

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.control_flow import Point
-from .boxes import Box
 from .demand import MAX_CHECKS, Demand, Occurrence, Operand
 from .places import Place, Pool, Window, overlap
+from .subsets import Subset
 
 
 class Conflict(NamedTuple):
@@ -36,27 +36,34 @@ class Conflicts:
     def find(
         self, write: Write, rivals: Sequence[Write], spared: Operand | None = None
     ) -> Conflict | None:
+        return next(self.of(write, rivals, spared), None)
+
+    def of(
+        self, write: Write, rivals: Sequence[Write], spared: Operand | None = None
+    ) -> Iterator[Conflict]:
         """`rivals` are the same op's writes that are in place. `spared` is as good as copied."""
         demand, pool, (op, _) = self._demand, write.pool, write.operand
         position = demand.loops.position(write.point)
         if pool.protector is not None:
-            return Conflict("the buffer is read-only because of this op", pool.protector)
-        if pool.scope is not write.point.node.scope:
+            yield Conflict("the buffer is read-only because of this op", pool.protector)
+        elif pool.scope is not write.point.node.scope:
             owner = write.point.node.scope.region.parent
             assert owner is not None
-            return Conflict(
+            yield Conflict(
                 "the buffer is from outside this op, whose region may run many times at once", owner
             )
-        if position <= pool.lent_until:
-            return Conflict("a loop around this op is working in the buffer", op)
-        for rival in rivals:
-            if rival.pool.find() is pool and overlap(rival.window, write.window) is not False:
-                return Conflict("this op writes the buffer through another operand too", op)
-        if conflict := next(self._readers(write, spared), None):
-            return conflict
-        if demand.repeating(write.point, pool.born) and demand.is_carried(write.operand, position):
-            return Conflict("the next trip of the loop would overwrite what this op gives", op)
-        return None
+        elif position <= pool.lent_until:
+            yield Conflict("a loop around this op is working in the buffer", op)
+        elif any(
+            r.pool.find() is pool and overlap(r.window, write.window) is not False for r in rivals
+        ):
+            yield Conflict("this op writes the buffer through another operand too", op)
+        else:
+            yield from self._readers(write, spared)
+            if demand.repeating(write.point, pool.born) and demand.is_carried(
+                write.operand, position
+            ):
+                yield Conflict("the next iteration would overwrite what this op gives", op)
 
     def in_use(self, pool: Pool, point: Point) -> list[tuple[SSAValue, Sequence[Occurrence]]]:
         """The first of a pool's tensors that still have uses, with those. Points must rise."""
@@ -82,10 +89,10 @@ class Conflicts:
             window = self._places[member].window
             part = overlap(window, write.window)
             loop = demand.repeating(write.point, demand.defined_at(member))
-            if loop and isinstance(part, Box):
-                # In another trip, the values that the loop computes are others.
-                part = part.without(
-                    lambda value, start=loop.start: demand.defined_at(value) >= start
+            if loop and isinstance(part, Subset):
+                # In another iteration, the values that the loop computes are others.
+                part = demand.subsets.forget(
+                    part, lambda value, start=loop.start: demand.defined_at(value) >= start
                 )
             for at, point, operand in remaining if part is not False else remaining[:1]:
                 checks += 1
@@ -100,7 +107,7 @@ class Conflicts:
                 is_same_run = loop is None and at == position and operand[0] is op
                 if is_same_run and (operand == spared or self._goes_with(write, operand, window)):
                     continue
-                if not demand.observes(operand, part if isinstance(part, Box) else None):
+                if not demand.observes(operand, part if isinstance(part, Subset) else None):
                     continue
                 if loop or demand.can_reach(write.point.node, point):
                     yield Conflict("this op still needs the old contents", operand[0], operand)

@@ -14,7 +14,7 @@ from ...analysis.graphs import reachable
 from ...analysis.loops import Loop, LoopNest
 from ...interfaces import OpError, ReturnOpInterface, op_name
 from ...interfaces.bufferization import BufferizableOpInterface, Contents, TensorUse, is_tensor
-from .boxes import Box
+from .subsets import Subset, Subsets
 
 Operand = tuple[Operation, int]
 UsesOf = Callable[[Operation], tuple[Sequence[TensorUse], Sequence[tuple[int, SSAValue]]]]
@@ -36,6 +36,7 @@ class Occurrence(NamedTuple):
 class Demand:
     def __init__(self, graph: FlowGraph, uses_of: UsesOf) -> None:
         self.graph, self.loops = graph, LoopNest(graph)
+        self.subsets = Subsets()
         self.uses: dict[Operand, TensorUse] = {}
         self.of_op: dict[Operation, list[TensorUse]] = {}
         self.receivers: dict[Operand, list[SSAValue]] = {}
@@ -44,7 +45,7 @@ class Demand:
         """For each tensor that an edge passes, the operand that it is."""
         self._sources: dict[SSAValue, list[SSAValue]] = {}
         """The reverse of `receivers`."""
-        self._boxes: dict[Operand, Box] = {}
+        self._boxes: dict[Operand, Subset] = {}
         self._occurrences: dict[SSAValue, list[Occurrence]] = {}
         for node in graph.nodes:
             self._note_edges(node)
@@ -57,10 +58,10 @@ class Demand:
             occurrences.sort(key=lambda each: each.position)
         self._propagate()
 
-    def box(self, operand: Operand) -> Box | None:
+    def box(self, operand: Operand) -> Subset | None:
         use = self.uses.get(operand)
         if use is not None and use.part is not None and operand not in self._boxes:
-            self._boxes[operand] = Box.of(use.part)
+            self._boxes[operand] = self.subsets.of_slice(use.part)
         return self._boxes.get(operand)
 
     def defined_at(self, value: SSAValue) -> int:
@@ -90,7 +91,7 @@ class Demand:
                     work.append(edge.target)
         return target.node in seen or bool(work)
 
-    def observes(self, operand: Operand, part: Box | None = None) -> bool:
+    def observes(self, operand: Operand, part: Subset | None = None) -> bool:
         """Whether it matters to a use, or to what follows from it, what a part holds."""
         if operand[0].operands[operand[1]] in self._undefined:
             return False
@@ -101,7 +102,7 @@ class Demand:
                 return True
             if use is not None and use.writes and (box is None or (part and box.covers(part))):
                 continue
-            if use is not None and not use.writes and part and box and box.is_apart(part):
+            if use is not None and not use.writes and part and box and box.is_disjoint(part):
                 continue
             for receiver in (
                 value for value in self.receivers.get(each, ()) if value in self._read
@@ -122,9 +123,15 @@ class Demand:
 
     def is_carried(self, operand: Operand, position: int) -> bool:
         """Whether what an op leaves in an operand's buffer may go round a loop around the op."""
-        return any(
-            self._first_head.get(v, inf) <= position for v in self.receivers.get(operand, ())
+        use = self.uses.get(operand)
+        return (use is not None and use.escapes) or any(
+            self.escapes(value) or self._first_head.get(value, inf) <= position
+            for value in self.receivers.get(operand, ())
         )
+
+    def escapes(self, value: SSAValue) -> bool:
+        """Whether a memref may come to refer to the tensor's buffer."""
+        return value in self._escaping
 
     def is_returned(self, value: SSAValue) -> bool:
         """Whether the function may return what is in the tensor's buffer."""
@@ -210,6 +217,9 @@ class Demand:
         )
         self._returned = self._least(
             (0, value) for value, each in everywhere if ReturnOpInterface.of(each.operand[0])
+        )
+        self._escaping = self._least(
+            (0, op.operands[at]) for (op, at), use in self.uses.items() if use.escapes
         )
         self._last_need = self._least((-each.position, value) for value, each in everywhere)
 

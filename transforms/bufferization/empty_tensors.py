@@ -4,18 +4,19 @@ An empty tensor may hold anything, so any tensor of its shape can stand in for i
 making the destination's slice exist early enough, and in telling whether that saves the copy.
 """
 
+from bisect import bisect_left
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, UnitAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue, Use
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import is_side_effect_free
 
+from ...analysis.speculation import is_pure, is_speculatable, may_not_return
 from ...analysis.tensor_uses import tensor_uses, use_at
 from ...dialects.bufferizing.common import slice_of, subview_type, undo_views
 from ...dialects.builders import Ops, constant_int
@@ -24,10 +25,11 @@ from ...dialects.layouts import dense_like
 from ...interfaces import CallOpInterface, is_buffer
 from ...interfaces.bufferization import BufferizableOpInterface, TensorUse, is_tensor
 from ...interfaces.walking import walk
-from ..rewriting import apply_pattern, erase_unused, insert, ops_named
-from .boxes import Box
+from ..rewriting import apply_pattern, erase_unused, insert
+from ..tensors.preconditions import dense_functions
 from .chains import MAX_VIEWS, Chains
 from .demand import Operand
+from .subsets import Subset, Subsets
 
 _INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
 _MATERIALIZE = "bufferization.materialize_in_destination"
@@ -42,7 +44,8 @@ class EliminateEmptyTensors(ModulePass):
     name = "eliminate-empty-tensors"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        chains, inserts = Chains(), ops_named(op, *_INSERTS, _MATERIALIZE)
+        ops = (each for function in dense_functions(op) for each in function)
+        chains, inserts = Chains(), [each for each in ops if each.name in (*_INSERTS, _MATERIALIZE)]
         by_destination: dict[Operand, list[Operation]] = {}
         for each in reversed(inserts):
             head = chains.of(each.operands[1]).head or (each, 1)
@@ -61,6 +64,7 @@ class _Order:
 
     def __init__(self) -> None:
         self._positions: dict[Operation, float] = {}
+        self._guards: dict[Block, list[float]] = {}
 
     def within(self, block: Block, op: Operation) -> float | None:
         """Of `op`, or of the op around it."""
@@ -85,6 +89,16 @@ class _Order:
             at = at.prev_op
         return at is op
 
+    def is_guarded(self, first: Operation, last: Operation) -> bool:
+        """Whether `last` may not run although `first`, which is earlier in its block, has begun."""
+        block = first.parent
+        assert block is not None
+        if block not in self._guards:
+            guards = filter(may_not_return, block.ops)
+            self._guards[block] = [self.within(block, op) or 0 for op in guards]
+        start, end = (self.within(block, op) or 0 for op in (first, last))
+        return bisect_left(self._guards[block], start) < bisect_left(self._guards[block], end)
+
     def note(self, ops: Sequence[Operation], before: Operation) -> None:
         assert before.parent is not None
         position = self.within(before.parent, before) or 0
@@ -93,11 +107,11 @@ class _Order:
 
 class ComputeInDestination(RewritePattern):
     def __init__(self, chains: Chains) -> None:
-        self._chains, self._order = chains, _Order()
+        self._chains, self._order, self._subsets = chains, _Order(), Subsets()
         self._made: set[Operation] = set()
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        source, (start, views) = op.operands[0], self._chains.of(op.operands[0])
+        start, views = self._chains.of(op.operands[0])
         if start is None or len(views) > MAX_VIEWS:
             return
         (head, at), parent = start, op.parent_op()
@@ -107,8 +121,7 @@ class ComputeInDestination(RewritePattern):
             empty := made_by(head.operands[at], "tensor.empty")
         ) is None or head.parent is not place.parent:
             return
-        later = (use.operation for use in source.uses if use.operation is not op)
-        if not all(self._order.is_before(each, place) for each in later):
+        if self._outlives(op, place):
             return
         if not self._has_inverses(op, views) or not self._may_write_early(op, head):
             return
@@ -117,6 +130,8 @@ class ComputeInDestination(RewritePattern):
         if (found := self._destination(op, start)) is None:
             return
         (user, position), moved = found
+        if not self._can_be_early(op, moved) and self._order.is_guarded(head, place):
+            return
         ops = Ops(each.detach() or each for each in moved)
         base = user.operands[position]
         if (shared := made_by(base, "tensor.empty")) and base.has_more_than_one_use():
@@ -128,6 +143,37 @@ class ComputeInDestination(RewritePattern):
         self._order.note(ops, head)
         self._made.update(ops[len(moved) :])
         erase_unused(rewriter, [*empty.results, *(shared.results if shared else ())])
+
+    def _outlives(self, op: Operation, place: Operation) -> bool:
+        """Whether the chain's buffer may be needed after the insert.
+
+        The next write of the destination would then copy all of it, in a loop on each iteration.
+        """
+        uses, step = list[Use](), (op, 0)
+        while step is not None:
+            value = step[0].operands[step[1]]
+            if not made_by(value, "tensor.empty"):
+                uses += (use for use in value.uses if (use.operation, use.index) != step)
+            step = self._chains.step(value)
+        for each in uses:
+            user, use = each.operation, _use(each.operation, each.index)
+            if len(uses) > _MAX_LOOK or use.escapes or not self._order.is_before(user, place):
+                return True
+            if BufferizableOpInterface.of(user) is None:
+                if user.next_op is None or any(map(is_tensor, user.result_types)):
+                    return True
+            elif use.result is not None and not use.writes:
+                uses += islice(user.results[use.result].uses, _MAX_LOOK + 1)
+        return False
+
+    @staticmethod
+    def _can_be_early(op: Operation, moved: Sequence[Operation]) -> bool:
+        """Whether the destination's part can be made before the assertions that guard `op`."""
+        shape = shape_of(op.operands[1].type)
+        is_static = len(op.operands) == 2 and shape is not None and DYNAMIC_INDEX not in shape
+        return is_static and all(
+            is_speculatable(each) or each.name == "linalg.fill" for each in moved
+        )
 
     @staticmethod
     def _has_inverses(op: Operation, views: Sequence[Operation]) -> bool:
@@ -179,7 +225,7 @@ class ComputeInDestination(RewritePattern):
 
     def _destination(self, op: Operation, start: Operand) -> tuple[Operand, list[Operation]] | None:
         """The destination, or else what it was before inserts elsewhere, and the ops to move up."""
-        box = Box.of(slice_of(op)) if op.name in _INSERTS else None
+        box = self._subsets.of_slice(slice_of(op)) if op.name in _INSERTS else None
         user = op
         for _ in range(MAX_VIEWS):
             base = user.operands[1]
@@ -190,12 +236,12 @@ class ComputeInDestination(RewritePattern):
             user = base.owner
             if not isinstance(user, Operation) or user.name != "tensor.insert_slice":
                 return None
-            if box is None or not box.is_apart(Box.of(slice_of(user))):
+            if box is None or not box.is_disjoint(self._subsets.of_slice(slice_of(user))):
                 return None
         return None
 
     def _is_still_read(
-        self, base: SSAValue, user: Operation, start: Operand, box: Box | None
+        self, base: SSAValue, user: Operation, start: Operand, box: Subset | None
     ) -> bool:
         """Whether the old contents of the box matter once the chain has begun."""
         if made_by(base, "tensor.empty"):
@@ -204,14 +250,14 @@ class ComputeInDestination(RewritePattern):
         work = [(use, box, box is None) for use in islice(base.uses, _MAX_LOOK + 1)]
         for each, part, is_box in work:
             op, use = each.operation, _use(each.operation, each.index)
-            seen = Box.of(use.part) if use.part and part else None
+            seen = self._subsets.of_slice(use.part) if use.part and part else None
             if len(work) > _MAX_LOOK:
                 return True
             if (op, each.index) == (user, 1) or (op is head and is_box and each.index in alongside):
                 continue
             is_before = self._order.is_before(op, head) is not False
             if use.result is not None and not use.writes:
-                if not (seen and part and seen.is_apart(part)):
+                if not (seen and part and seen.is_disjoint(part)):
                     following = islice(op.results[use.result].uses, _MAX_LOOK)
                     work += [(then, None, seen is not None and seen == part) for then in following]
             elif use.writes:
@@ -256,10 +302,8 @@ def _is_movable(op: Operation, made: Container[Operation]) -> bool:
             return False
     if op.name == "linalg.fill":
         return bool(op.results)
-    if op.name.startswith(("arith.", "index.")):
-        return not any(map(is_tensor, op.operand_types))
-    is_free = op.name.startswith("tensor.") or not any(map(is_tensor, op.operand_types))
-    return is_free and not op.regions and is_side_effect_free(op)
+    is_cheap = op.name.startswith("tensor.") or not any(map(is_tensor, op.operand_types))
+    return is_cheap and is_pure(op)
 
 
 def _part(ops: Ops, op: Operation, base: SSAValue) -> SSAValue:

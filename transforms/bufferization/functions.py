@@ -1,12 +1,14 @@
 """The functions of a module as their callers see them, and the uses of ops that have no model."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from xdsl.dialects.builtin import FunctionType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...analysis.call_graph import CallGraph
+from ...analysis.call_graph import CallGraph, ops_within
 from ...analysis.control_flow import units
+from ...analysis.tensor_uses import tensor_uses
 from ...dialects.layouts import any_layout_like, dense_like
 from ...interfaces import (
     CallOpInterface,
@@ -53,7 +55,6 @@ class Functions:
         """Whatever an indirect call runs may do anything that a public function may."""
         arguments = arguments_of(call)
         tensors = {at for at, argument in enumerate(arguments) if is_tensor(argument.type)}
-        callees = [self.signatures[each] for each in self.calls.address_taken]
         results = {
             at: Result(
                 may_be_in=frozenset(tensors),
@@ -67,10 +68,20 @@ class Functions:
             outputs=[self.indirect_type(type_) for type_ in call.result_types],
             writable=set(),
             reads=tensors,
-            writes=tensors & {at for callee in callees for at in callee.writable},
-            escapes={at for callee in callees for at in callee.escapes},
+            writes=tensors & self._written_indirectly,
+            escapes=tensors if self._has_escapes else set(),
             results=results,
         )
+
+    @cached_property
+    def _written_indirectly(self) -> set[int]:
+        callees = (self.signatures[each] for each in self.calls.address_taken)
+        return {at for callee in callees for at in (*callee.writable, *callee.writes)}
+
+    @cached_property
+    def _has_escapes(self) -> bool:
+        ops = (op for unit in self.calls.units for op in ops_within(unit))
+        return any(use.escapes for op in ops for use in tensor_uses(op))
 
     def indirect_type(self, type_: Attribute) -> Attribute:
         """What a type becomes at the boundary of a function whose address is taken."""

@@ -17,8 +17,8 @@ from ...interfaces.walking import walk
 from ..remarks import remark
 from ..rewriting import apply_pattern
 from .functions import Functions
-from .normalising import normalise
 from .planning import FunctionPlan, plan_module
+from .preprocessing import preprocess
 from .rewriting import ApplyPlan, Globals
 from .signatures import ACCESS, LAYOUT, Conversion, Options
 
@@ -69,7 +69,7 @@ class OneShotBufferize(ModulePass):
 
 
 def bufferize(module: ModuleOp, options: Options, explains: bool = False) -> None:
-    normalise(module)
+    preprocess(module, options)
     functions = Functions(module, CallGraph(module), options)
     plans = plan_module(functions)
     for planned in plans.values() if explains else ():

@@ -274,8 +274,10 @@ class PassResultsIn(RewritePattern):
         if built is not None:
             remap([built], {value: known[value] for value in built.operands if value not in sizes})
             ops.append(built)
-        elif space := MemorySpace.of(space_of(dense)):
-            ops += space.build_alloc(dense, sizes)
+        elif (space := MemorySpace.of(space_of(dense))) and (
+            own := space.build_alloc(dense, sizes)
+        ):
+            ops += own
         elif result.allocator == DEFAULT_ALLOCATOR or not result.is_named:
             ops.append(heap_alloc(dense, sizes))
             if result.alignment > 1:

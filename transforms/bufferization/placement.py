@@ -10,18 +10,23 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.control_flow import Node, Point
 from ...analysis.loops import Loop
 from ...dialects.layouts import always_casts, common_type, dense_like, memory_space
-from ...interfaces import OpError
-from ...interfaces.bufferization import is_tensor
+from ...dialects.spaces import space_of
+from ...interfaces import MemorySpace, OpError, is_tensor
+from ..tensors.dataflow import tensor_bytes
 from .conflicts import Conflict, Conflicts, Write
 from .demand import Demand, Operand
 from .places import Base, Place, Pool, Window
+
+_MAX_READERS = 16
 
 
 class Copy(NamedTuple):
@@ -49,7 +54,9 @@ class Plan:
     early_copies: dict[Operand, Conflict] = field(default_factory=dict[Operand, Conflict])
     """Uses that need a copy of their own from the tensor's start on. These make it void too."""
     snapshots: dict[SSAValue, Conflict] = field(default_factory=dict[SSAValue, Conflict])
-    """And so do the tensors that need one for all their uses."""
+    """Tensors that need one such copy for all their uses. These also make the plan void."""
+    freed: set[Operation] = field(default_factory=set[Operation])
+    """The ops that give up a tensor when no other tensor needs its buffer any more."""
 
 
 class Placement:
@@ -77,46 +84,48 @@ class Placement:
         op, at = operand
         return self._of_copies.get(operand) or self.plan.places[op.operands[at]]
 
-    def copy(self, operand: Operand, conflict: Conflict, type_: Attribute | None = None) -> Place:
-        if operand not in self._of_copies:
-            op, at = operand
-            own = self.plan.casts.get(operand)
-            if own is not None and not always_casts(dense_like(own, memory_space(own)), own):
-                type_ = own
-            type_ = type_ or dense_like(
-                op.operands[at].type, memory_space(self.place(operand).type)
-            )
-            self.plan.copies[operand] = Copy(type_, self.demand.observes(operand), conflict)
-            self._of_copies[operand] = self.fresh(self.graph.points[op], type_)
-        return self._of_copies[operand]
+    def copy(self, operand: Operand, conflict: Conflict, type_: Attribute | None = None) -> None:
+        if operand in self._of_copies and type_ is None:
+            return
+        op, at = operand
+        own = self.plan.casts.get(operand)
+        if own is not None and not always_casts(dense_like(own, memory_space(own)), own):
+            type_ = own
+        type_ = type_ or new_buffer_type(
+            op.operands[at], memory_space(self.place(operand).type), op
+        )
+        self.plan.copies[operand] = Copy(type_, self.demand.observes(operand), conflict)
+        self._of_copies[operand] = self.fresh(self.graph.points[op], type_)
 
     def claim(self, write: Write, rivals: list[Write]) -> None:
         """Let the write happen in place if it can, and else in a copy."""
         if write.operand in self._of_copies:
             return
-        if conflict := self.conflicts.find(write, rivals):
-            self.copy(write.operand, conflict)
-        else:
-            rivals.append(write)
-            self.plan.written |= write.pool.parameters
+        is_repeated = any(self.demand.loops.around(write.point.node))
+        found = list(islice(self.conflicts.of(write, rivals), _MAX_READERS if is_repeated else 1))
+        if found and not (is_repeated and _are_cheaper_to_copy(found, write)):
+            return self.copy(write.operand, found[0])
+        self.plan.early_copies |= {each.reader: each for each in found if each.reader}
+        rivals.append(write)
+        self.plan.written |= write.pool.parameters
 
     def join(
         self, values: Sequence[SSAValue], ways: Sequence[Sequence[Operand]], point: Point
     ) -> None:
         """Each way has an operand for each of the values."""
+        types = [self._common_type(v, [way[at] for way in ways]) for at, v in enumerate(values)]
         pools = [[self.place(operand).pool for operand in way] for way in ways]
         # What a way hands over whole, keeping no other name for it, ties the value to nothing else.
         tied = [
             {
                 pool
                 for pool, count in Counter(way).items()
-                if count > 1 or not self._is_given_up(pool, point)
+                if count > 1 or not self.is_given_up(pool, point)
             }
             for way in pools
         ]
-        for at, value in enumerate(values):
-            operands = [way[at] for way in ways]
-            places, type_ = list(map(self.place, operands)), self._common_type(value, operands)
+        for at, (value, type_) in enumerate(zip(values, types, strict=True)):
+            places = [self.place(way[at]) for way in ways]
             if all(place.window == places[0].window for place in places):
                 self.define(value, replace(places[0], type=type_))
                 continue
@@ -130,7 +139,8 @@ class Placement:
                     result.pool.merge(way[at])
             self.define(value, result)
 
-    def _is_given_up(self, pool: Pool, point: Point) -> bool:
+    def is_given_up(self, pool: Pool, point: Point) -> bool:
+        """Whether nothing needs the storage from `point` on."""
         position = self.demand.loops.position(point)
         is_ours = (
             pool.protector is None and pool.scope is point.node.scope and pool.lent_until < position
@@ -198,7 +208,7 @@ class Placement:
                 self._exclusive.add(value)
                 place = self.place(operand)
                 if is_back and place.pool.born < loop.start:
-                    reason = "the next trip would overwrite a buffer from before the loop"
+                    reason = "the next iteration would overwrite a buffer from before the loop"
                     self.copy(operand, Conflict(reason, operand[0]))
                 else:
                     self.claim(Write(operand, point, place.pool, place.window, elsewhere), rivals)
@@ -230,18 +240,49 @@ class Placement:
         # An operand that goes to several values gives them all one type.
         fixed = next((self.plan.casts[each] for each in operands if each in self.plan.casts), None)
         types = [self.place(operand).type for operand in operands]
-        type_ = fixed or joined_type(operands[0][0], [*types, self._assumed.get(value, types[0])])
+        types.append(self._assumed.get(value, types[0]))
+        type_ = fixed or joined_type(operands[0][0], _in_one_space(types))
         for operand in operands:
             self._require_type(operand, value, type_)
         return type_
 
     def _require_type(self, operand: Operand, value: SSAValue, type_: Attribute) -> None:
+        if _has_space(self.place(operand).type) and not _has_space(type_):
+            conflict = Conflict("this op joins buffers of different memory spaces", operand[0])
+            self.copy(operand, conflict, dense_like(type_))
         own = self.place(operand).type
         if not always_casts(own, type_) or self.plan.casts.setdefault(operand, type_) != type_:
-            wider = joined_type(operand[0], [type_, own, self.plan.casts.get(operand, own)])
+            types = _in_one_space([type_, own, self.plan.casts.get(operand, own)])
+            wider = joined_type(operand[0], types)
             self.plan.widened |= dict.fromkeys(
                 [value, *self.demand.receivers.get(operand, ())], wider
             )
+
+
+def new_buffer_type(tensor: SSAValue, space: Attribute, at: Operation) -> Attribute:
+    """Row-major, in `space` if that can hold it and else in the default one."""
+    type_ = dense_like(tensor.type, space)
+    model = MemorySpace.of(space_of(type_))
+    return type_ if model is None or model.can_allocate(type_, at) else dense_like(type_)
+
+
+def _are_cheaper_to_copy(conflicts: Sequence[Conflict], write: Write) -> bool:
+    """Whether all that is in the way of a write is a few small parts, such as rows."""
+    readers = [each.reader for each in conflicts if each.reader]
+    if len(readers) < len(conflicts) or len(readers) == _MAX_READERS:
+        return False
+    parts, (op, at) = {op.operands[at] for op, at in readers}, write.operand
+    return sum(tensor_bytes(part.type) for part in parts) < tensor_bytes(op.operands[at].type)
+
+
+def _has_space(type_: Attribute) -> bool:
+    return not isinstance(memory_space(type_), NoneAttr)
+
+
+def _in_one_space(types: Sequence[Attribute]) -> Sequence[Attribute]:
+    """A buffer that meets one in the default space is copied there."""
+    is_mixed = not all(map(_has_space, types))
+    return [dense_like(each) if is_mixed and _has_space(each) else each for each in types]
 
 
 def joined_type(op: Operation, types: Sequence[Attribute]) -> Attribute:

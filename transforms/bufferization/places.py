@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ...analysis.control_flow import Scope
 from ...dialects.common import shape_of
 from ...interfaces import FunctionOpInterface
-from .boxes import Box
+from .subsets import Subset
 
 _MAX_STEPS = 8
 
@@ -66,7 +66,7 @@ class Base:
 
 
 class Step(NamedTuple):
-    box: Box | None
+    box: Subset | None
     """None for a reshape."""
     shape: Hashable
     """Of the view."""
@@ -84,10 +84,10 @@ class Window(NamedTuple):
             base, path = base.same_as.base, base.same_as.path + path
         return Window(base, path)
 
-    def sliced(self, box: Box, view: Attribute) -> Window:
+    def sliced(self, box: Subset, view: Attribute) -> Window:
         # Only the ones that were dropped tell two views of one box apart.
         ones = tuple(size == 1 for size in shape_of(view) or ())
-        step = Step(box, None if len(ones) == len(box.spans) else ones)
+        step = Step(box, None if len(ones) == len(box.ranges) else ones)
         return (
             Window(self.base, (*self.path, step)) if len(self.path) < _MAX_STEPS else Window(Base())
         )
@@ -104,13 +104,13 @@ def _shape(value: SSAValue) -> Hashable:
     return shape if shape is not None and min(shape, default=0) >= 0 else value
 
 
-def overlap(seen: Window, written: Window) -> Box | bool:
+def overlap(seen: Window, written: Window) -> Subset | bool:
     """Whether a write can change what a window shows; better, a box of that window around it."""
     if seen.base is not written.base:
         return True
     for ours, theirs in zip(seen.path, written.path, strict=False):
         if ours != theirs:
-            return not (ours.box and theirs.box and ours.box.is_apart(theirs.box))
+            return not (ours.box and theirs.box and ours.box.is_disjoint(theirs.box))
     deeper = written.path[len(seen.path) :]
     return (deeper[0].box or True) if deeper else True
 

@@ -65,8 +65,11 @@ def _plan_function(
             value: why for value, why in plan.snapshots.items() if not _is_saved(value, inserted)
         }
         if plan.early_copies or snapshots:
-            for (op, at), conflict in plan.early_copies.items():
-                inserted[_copy_at_once(op.operands[at], [(op, at)])] = conflict
+            readers: dict[SSAValue, list[Operand]] = {}
+            for op, at in plan.early_copies:
+                readers.setdefault(op.operands[at], []).append((op, at))
+            for value, users in readers.items():
+                inserted[_copy_at_once(value, users)] = plan.early_copies[users[0]]
             for value, conflict in snapshots.items():
                 users = [(use.operation, use.index) for use in value.uses]
                 inserted[_copy_at_once(value, users)] = conflict
@@ -76,7 +79,8 @@ def _plan_function(
             assumed |= plan.widened
             # One loop's type can widen the next one's, and so on: give up on them all at once.
             for value in _loop_arguments(demand) if rounds > _PRECISE_ROUNDS else ():
-                assumed[value] = any_layout_like(value.type, memory_space(plan.places[value].type))
+                space = memory_space(assumed.get(value, plan.places[value].type))
+                assumed[value] = any_layout_like(value.type, space)
         else:
             return FunctionPlan(demand, plan, inserted), analysis
 

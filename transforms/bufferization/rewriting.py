@@ -16,6 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.hints import isa
 
+from ...analysis.speculation import is_pure
 from ...dialects.builders import Ops, build
 from ...dialects.copies import allocate_like, build_copy, heap_alloc
 from ...dialects.spaces import space_of
@@ -30,15 +31,7 @@ from ...interfaces.symbols import Symbols
 from ..rewriting import after_definition, insert, replace
 from .functions import Functions, is_plain_select
 from .placement import Plan
-from .places import Window
-
-_WITHOUT_EFFECT = (
-    "memref.subview",
-    "memref.cast",
-    "memref.expand_shape",
-    "memref.collapse_shape",
-    "arith.constant",
-)
+from .places import Base, Window
 
 
 class Globals:
@@ -91,14 +84,21 @@ class _Builder(BufferBuilder):
 
     def allocation(self, type_: Attribute, sizes: Sequence[SSAValue]) -> Operation:
         """Not yet added, unlike any ops that it needs before it."""
-        if space := MemorySpace.of(space_of(type_)):
-            *before, allocation = space.build_alloc(type_, sizes)
-            self.ops += before
-            return allocation
-        allocation = heap_alloc(type_, sizes)
-        if alignment := self._pattern.functions.options.alignment:
+        space = MemorySpace.of(space_of(type_))
+        own = space.build_alloc(type_, sizes) if space else None
+        *before, allocation = own or [heap_alloc(type_, sizes)]
+        if not own and (alignment := self._pattern.functions.options.alignment):
             allocation.properties["alignment"] = IntegerAttr(alignment, i64)
+        self.ops += before
+        self._pattern.allocations.add(allocation)
         return allocation
+
+    def deallocate(self, buffer: SSAValue) -> None:
+        # In any other block the free might run too often or not at all, so deallocation places it.
+        window = self._pattern.windows.get(buffer)
+        made = self._pattern.allocation_of.get(window.base) if window else None
+        if self._op in self._pattern.plan.freed and made and made.parent is self._op.parent:
+            self.ops += AllocationOpInterface.required(made).build_dealloc(made, made.results[0])
 
     def copy(self, source: SSAValue, target: SSAValue) -> None:
         windows = self._pattern.windows
@@ -131,13 +131,15 @@ class ApplyPlan(RewritePattern):
     tensors: dict[Operation, Sequence[Attribute]]
     """The operand types that each op had."""
     windows: dict[SSAValue, Window] = field(default_factory=dict[SSAValue, Window])
+    allocations: set[Operation] = field(default_factory=set[Operation])
+    allocation_of: dict[Base, Operation] = field(default_factory=dict[Base, Operation])
     made: list[Operation] = field(default_factory=list[Operation])
 
     def erase_unused(self) -> None:
         """Such as the buffer of an empty tensor whose every user has got one of its own."""
         for op in reversed(self.made):
             is_unused = op.results and not any(result.first_use for result in op.results)
-            if is_unused and (op.name in _WITHOUT_EFFECT or AllocationOpInterface.of(op)):
+            if is_unused and (is_pure(op) or AllocationOpInterface.of(op)):
                 Rewriter.erase_op(op)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -213,5 +215,7 @@ class ApplyPlan(RewritePattern):
     def _fitted(self, builder: _Builder, old: SSAValue, new: SSAValue) -> SSAValue:
         if (place := self.plan.places.get(old)) is None:
             return new
+        if isinstance(new.owner, Operation) and new.owner in self.allocations:
+            self.allocation_of[place.window.base] = new.owner
         self.windows[new := builder.ops.cast(new, place.type)] = place.window
         return new

@@ -8,10 +8,8 @@ from math import prod
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.traits import is_side_effect_free
 
-from ...analysis.call_graph import ops_within
-from ...analysis.control_flow import units
+from ...analysis.speculation import has_no_effect
 from ...analysis.tensor_uses import tensor_uses
 from ...dialects.builders import INDEX, Ops, Size
 from ...dialects.common import element_type, made_by, shape_of
@@ -21,16 +19,16 @@ from ...interfaces import (
     BufferizableOpInterface,
     CallOpInterface,
     Contents,
+    RegionBranchOpInterface,
     is_buffer,
     is_tensor,
 )
+from .preconditions import dense_functions
 
 GUESSED_EXTENT = 32
 """Stands for each dynamic size when sizes are compared."""
 
 RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")
-
-_VALUE_DIALECTS = frozenset({"arith", "complex", "index", "linalg", "math", "tensor"})
 
 
 @cache
@@ -66,14 +64,9 @@ def is_constant(value: SSAValue) -> bool:
     return model.contents(value.op, value) is Contents.READ_ONLY
 
 
-def is_pure(op: Operation) -> bool:
-    """Whether it only computes values. The body of a linalg op may also assert."""
-    if any(map(is_buffer, op.operand_types)):
-        return False
-    if op.name.partition(".")[0] not in _VALUE_DIALECTS:
-        return not op.regions and bool(op.results) and is_side_effect_free(op)
-    inner = (each for region in op.regions for block in region.blocks for each in block.ops)
-    return all(each.name == "cf.assert" or is_pure(each) for each in inner)
+def only_computes(op: Operation) -> bool:
+    """Whether it is no control flow and only gives values. Its body may also assert."""
+    return not RegionBranchOpInterface.of(op) and has_no_effect(op, ignore_assertions=True)
 
 
 def tensor_blocks(module: ModuleOp) -> Iterator[Block]:
@@ -81,18 +74,15 @@ def tensor_blocks(module: ModuleOp) -> Iterator[Block]:
 
     A function is left out if it matters when its tensors are read, or where they are written.
     """
-    for unit in units(module):
-        ops = list(ops_within(unit))
+    for ops in dense_functions(module):
         if not any(map(_pins_a_buffer, ops)) and not _changes_borrowed_memory(ops):
-            making = (op.parent for op in ops if any(is_tensor(each.type) for each in op.results))
+            making = (op.parent for op in ops if any(map(is_tensor, op.result_types)))
             yield from (block for block in dict.fromkeys(making) if block and _has_room(block))
 
 
 def _pins_a_buffer(op: Operation) -> bool:
-    if op.name.partition(".")[0] in _VALUE_DIALECTS:
-        return False
-    is_pinning = (use.escapes or use.is_binding for use in tensor_uses(op))
-    return op.name == "bufferization.dealloc_tensor" or any(is_pinning)
+    uses = () if is_structured(op) else tensor_uses(op)
+    return any(use.escapes or use.frees or (use.is_binding and op.results) for use in uses)
 
 
 def _changes_borrowed_memory(ops: Sequence[Operation]) -> bool:

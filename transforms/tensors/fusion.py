@@ -16,7 +16,7 @@ from ...dialects.common import number
 from ...dialects.linalg import body, indexing_maps, ins
 from ...interfaces import CallOpInterface, is_tensor
 from ..rewriting import apply_pattern, replace
-from .dataflow import BlockFlow, erase_if_unused_init, is_pure, tensor_blocks, tensor_bytes
+from .dataflow import BlockFlow, erase_if_unused_init, only_computes, tensor_blocks, tensor_bytes
 from .merging import (
     Input,
     bounds_all_loops,
@@ -110,7 +110,7 @@ class AbsorbProducers(RewritePattern):
     def effects(self) -> list[int]:
         """How many ops before each position do more than compute values."""
         # The ops that fusion has taken apart by now did not.
-        found = (op.parent is not None and not is_pure(op) for op in self.flow.ops)
+        found = (op.parent is not None and not only_computes(op) for op in self.flow.ops)
         return list(accumulate(found, initial=0))
 
     def _may_move(self, producer: Operation, reader: Operation) -> bool:
@@ -148,10 +148,10 @@ def _needs_memory(op: Operation, flow: BlockFlow) -> bool:
 
 def _is_scalar(op: Operation) -> bool:
     """Whether it can stand in the body of any structured op."""
-    if op.name in ("cf.assert", "tensor.extract"):
+    if op.name in ("cf.assert", "tensor.extract", "linalg.yield"):
         return True
     types = (*op.operand_types, *op.result_types)
-    return is_pure(op) and not op.regions and not any(map(is_tensor, types))
+    return only_computes(op) and not op.regions and not any(map(is_tensor, types))
 
 
 def _tensors_read(op: Operation) -> list[SSAValue]:

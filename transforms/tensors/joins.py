@@ -268,9 +268,11 @@ def _padding(pad: Operation) -> SSAValue:
 
 
 def _offsets(join: Operation) -> list[list[int]] | None:
-    """Where each part goes. None unless the parts' places are constants."""
+    """Where each part goes. None unless the parts' places are constants, and none is empty."""
     shapes = [shape_of(each.type) or () for each in join.operands]
     whole = shape_of(join.results[0].type) or ()
+    if any(0 in shape for shape in shapes):
+        return None
     if join.regions:
         low, high = integers(join, "static_low"), integers(join, "static_high")
         padded = (at for at, pair in enumerate(zip(low, high, strict=True)) if any(pair))

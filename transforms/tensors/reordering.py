@@ -17,7 +17,7 @@ from ...analysis.peak_profile import LiveInterval, PeakProfile
 from ...analysis.tensor_uses import tensor_uses
 from ...dialects.linalg import is_structured
 from ...interfaces import is_tensor
-from .dataflow import BlockFlow, is_pure, tensor_blocks, tensor_bytes
+from .dataflow import BlockFlow, only_computes, tensor_blocks, tensor_bytes
 from .destinations import overwritable, writable_arguments
 from .unsharing import inits_of, unshare
 
@@ -127,7 +127,7 @@ def _keep_effects_in_order(steps: list[Step]) -> None:
         if step.op.name == "cf.assert" and step is not steps[-1]:
             # It guards what follows, but need not wait for what only computes values.
             barrier = step
-        elif step is steps[-1] or not is_pure(step.op):
+        elif step is steps[-1] or not only_computes(step.op):
             step.needs.update(dict.fromkeys(since))
             since, barrier = [], step
         else:

@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from ...analysis.polynomials import compares
-from ...dialects.builders import Ops, constant_int
+from ...analysis.integer_expressions import Comparison, Select, constant_of, definition
+from ...analysis.speculation import has_no_effect
+from ...dialects.builders import Ops
 from ...dialects.common import made_by, number, shape_of
 from ...dialects.linalg import body, indexing_maps, ins
 from ...interfaces import is_tensor
-from ...interfaces.walking import walk
 from ..rewriting import apply_pattern, replace
-from .dataflow import is_pure, tensor_blocks
+from .dataflow import tensor_blocks
 from .merging import Input, may_become_generic, with_inputs
 from .sizes import Sizes
 
@@ -76,9 +75,9 @@ class ExtractsToInputs(RewritePattern):
         }
         for extract in _extracts(op):
             tensor, *indices = extract.operands
-            if isinstance(tensor, OpResult) and tensor.op.parent is body(op):
+            if op.is_ancestor(tensor.owner):
                 continue
-            found = [self._index(v, tensor, at, lengths) for at, v in enumerate(indices)]
+            found = [self._index(op, v, (tensor, at), lengths) for at, v in enumerate(indices)]
             if None not in found:
                 element = body(op).insert_arg(extract.results[0].type, len(inputs))
                 results = tuple(each for each in found if each is not None)
@@ -86,40 +85,41 @@ class ExtractsToInputs(RewritePattern):
                 replace(rewriter, extract, [], [element])
         if len(inputs) > len(ins(op)):
             for each in list(reversed(body(op).ops)):
-                is_index = each.name == "linalg.index" and not each.results[0].first_use
-                if is_index or is_trivially_dead(each):
+                if _is_dead(each):
                     rewriter.erase(each)
             with_inputs(op, inputs, rewriter)
 
     def _index(
         self,
+        op: Operation,
         value: SSAValue,
-        tensor: SSAValue,
-        at: int,
+        dimension: tuple[SSAValue, int],
         lengths: dict[AffineExpr, tuple[SSAValue, int]],
     ) -> AffineExpr | None:
-        """The loop that runs over the whole of that dimension, as `value` does."""
-        size = self.sizes.of((tensor, at))
-        if constant_int(value) == 0 and (shape_of(tensor.type) or ())[at] == 1:
+        """The loop of `op` that runs over the whole of that dimension, as `value` does."""
+        size = self.sizes.of(dimension)
+        if constant_of(value) == 0 and (shape_of(dimension[0].type) or ())[dimension[1]] == 1:
             return AffineConstantExpr(0)
         # Where the size is 1, the index is 0 either way.
-        if (choice := made_by(value, "arith.select")) and constant_int(choice.operands[1]) == 0:
-            test = made_by(choice.operands[0], "arith.cmpi")
-            if test is None or not compares(test, "eq", 1):
-                return None
-            if self.sizes.of(test.operands[0]) != size:
-                return None
-            value = choice.operands[2]
-        if (index := made_by(value, "linalg.index")) is None:
+        if isinstance(choice := definition(value), Select) and constant_of(choice.if_true) == 0:
+            match definition(choice.condition):
+                case Comparison("eq", SSAValue() as left, SSAValue() as right):
+                    if (self.sizes.of(left), constant_of(right)) == (size, 1):
+                        value = choice.if_false
+                case _:
+                    return None
+        if (index := made_by(value, "linalg.index")) is None or index.parent is not body(op):
             return None
         loop = AffineDimExpr(number(index, "dim"))
-        return loop if self.sizes.of(lengths[loop]) == size else None
+        return loop if loop in lengths and self.sizes.of(lengths[loop]) == size else None
+
+
+def _is_dead(op: Operation) -> bool:
+    return not any(result.first_use for result in op.results) and has_no_effect(op)
 
 
 def _is_unused(op: Operation) -> bool:
-    if not any(map(is_tensor, op.result_types)) or any(each.first_use for each in op.results):
-        return False
-    return is_pure(op) and all(each.name != "cf.assert" for each in walk(op))
+    return any(map(is_tensor, op.result_types)) and _is_dead(op)
 
 
 class DropUnused(RewritePattern):

@@ -12,11 +12,9 @@ from xdsl.rewriter import InsertPoint
 from ...analysis.tensor_uses import use_at, use_behind
 from ...dialects.builders import Ops, constant_int
 from ...dialects.linalg import is_structured
-from ...interfaces import is_tensor
+from ...interfaces import LoopLikeOpInterface, RegionBranchOpInterface, is_tensor
 from ..rewriting import apply_pattern, insert, replace
 from .dataflow import RESHAPES, empty_like, is_empty, sizes_of, tensor_blocks
-
-_ENTERED = ("scf.for", "scf.forall", "scf.if", "scf.index_switch", "scf.while")
 
 
 @dataclass(frozen=True)
@@ -79,8 +77,9 @@ class RedoAtUses(RewritePattern):
         kept = set(others) if any(map(_is_slicing, others)) else set[Use]()
         groups: dict[tuple[Operation, int], list[Use]] = {}
         for use in value.uses:
-            if use not in kept:
-                anchor = _anchor(use, op)
+            if use in kept or (anchor := _anchor(use, op)) is None:
+                kept.add(use)
+            else:
                 own = use.index if anchor is use.operation else -1
                 groups.setdefault((anchor, own), []).append(use)
         for left, ((anchor, _), uses) in zip(
@@ -117,17 +116,22 @@ def _answer_sizes(empty: SSAValue, rewriter: PatternRewriter) -> None:
             replace(rewriter, asking, ops, [size])
 
 
-def _anchor(use: Use, init: Operation) -> Operation:
-    """The op to go before. Only what will be overwritten in a loop is made in the loop."""
+def _anchor(use: Use, init: Operation) -> Operation | None:
+    """The op to go before, if any. Only what will be overwritten in a loop is made in the loop."""
     anchor = at = use.operation
     if at.parent is init.parent:
         return at
     found = use_at(at, use.index)
-    enters = at.name in _ENTERED or bool(found and found.result is not None and not found.part)
+    enters = _is_control_flow(at) or bool(found and found.writes and not found.part)
     while at.parent_region() is not init.parent_region():
         parent = at.parent_op()
         assert parent is not None
         at = parent
-        if not enters or at.name not in _ENTERED:
+        if not enters or not _is_control_flow(at):
             anchor = at
-    return anchor
+    # Another block may be part of a loop of branches.
+    return anchor if enters or at.parent is init.parent else None
+
+
+def _is_control_flow(op: Operation) -> bool:
+    return bool(RegionBranchOpInterface.of(op) or LoopLikeOpInterface.of(op))

@@ -1,0 +1,61 @@
+"""What the tensor passes and bufferization require of a function before they look at it."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import NoneAttr, TensorType, UnregisteredAttr
+from xdsl.ir import Attribute, Operation
+
+from ...analysis.call_graph import ops_within
+from ...analysis.control_flow import units
+from ...analysis.graphs import reachable
+from ...dialects.common import element_type
+from ...interfaces import is_tensor
+from ...interfaces.walking import successors_of
+from ...syntax.context import UPSTREAM_DIALECTS
+
+_STORABLE = ("llvm.ptr", "ptr.ptr")
+"""The only types of MLIR's dialects, apart from the builtin ones, that a memref can hold."""
+
+
+def dense_functions(module: Operation) -> Iterator[list[Operation]]:
+    """The reachable ops of each function that makes tensors, unless some cannot be buffers.
+
+    Such tensors follow other rules. An empty sparse tensor, for one, is all zeros.
+    """
+    for unit in list(units(module)):
+        if any(is_tensor(type_) for op in ops_within(unit) for type_ in op.result_types):
+            erase_unreachable_blocks(unit)
+            ops = list(ops_within(unit))
+            if not any(why_no_memref(v.type) for op in ops for v in (*op.operands, *op.results)):
+                yield ops
+
+
+def erase_unreachable_blocks(unit: Operation) -> None:
+    """No analysis reaches their tensors, and an op in one may even use its own result."""
+    for region in [region for op in (unit, *ops_within(unit)) for region in op.regions]:
+        if region.first_block is not None and region.first_block is not region.last_block:
+            live = reachable([region.first_block], successors_of)
+            for block in [block for block in region.blocks if block not in live]:
+                region.detach_block(block).drop_all_references()
+
+
+def why_no_memref(type_: Attribute, is_encoding_a_space: bool = False) -> str | None:
+    """For a tensor type whose values a memref cannot hold: why, and what to do about it."""
+    if not is_tensor(type_):
+        return None
+    encoding = type_.encoding if isinstance(type_, TensorType) else NoneAttr()
+    dialect, element = _name(encoding).rpartition(".")[0], element_type(type_)
+    if dialect == "sparse_tensor":
+        return "a sparse tensor is no dense buffer: run MLIR's sparsifier first"
+    if dialect and not is_encoding_a_space:
+        return "its encoding may change how it is stored: lower that first"
+    is_upstream = _name(element).rpartition(".")[0] in UPSTREAM_DIALECTS
+    if (is_upstream or isinstance(element, UnregisteredAttr)) and _name(element) not in _STORABLE:
+        return f"no memref can hold {element}: convert it to its storage type first"
+    return None
+
+
+def _name(attribute: Attribute) -> str:
+    """With its dialect, unless it is builtin."""
+    name = attribute.attr_name.data if isinstance(attribute, UnregisteredAttr) else attribute.name
+    return name.removeprefix("builtin.")
