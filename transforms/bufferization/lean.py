@@ -3,7 +3,7 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from ..tensors.dataflow import tensor_blocks
+from ..tensors.dataflow import rewrite_blocks
 from ..tensors.destinations import choose_destinations
 from ..tensors.folding import fold
 from ..tensors.fusion import fuse
@@ -17,10 +17,7 @@ from .signatures import Options
 
 
 def bufferize_lean(ctx: Context, op: ModuleOp) -> None:
-    blocks = list(tensor_blocks(op))
-    for rewrite in simplify, unshare, fold, fuse, reorder, choose_destinations:
-        for block in blocks:
-            rewrite(block)
+    rewrite_blocks(op, simplify, unshare, fold, fuse, reorder, choose_destinations)
     EliminateEmptyTensors().apply(ctx, op)
     ComputeIntoJoins().apply(ctx, op)
     options = Options(

@@ -1,8 +1,8 @@
 """What these passes ask about the tensors of a block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import product, takewhile
 from math import prod
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
@@ -69,7 +69,14 @@ def only_computes(op: Operation) -> bool:
     return not RegionBranchOpInterface.of(op) and has_no_effect(op, ignore_assertions=True)
 
 
-def tensor_blocks(module: ModuleOp) -> Iterator[Block]:
+def rewrite_blocks(module: ModuleOp, *rewrites: Callable[[Block], None]) -> None:
+    blocks = list(_tensor_blocks(module))
+    for rewrite, block in product(rewrites, blocks):
+        if block.parent is not None:  # It may have been erased with an unused op.
+            rewrite(block)
+
+
+def _tensor_blocks(module: ModuleOp) -> Iterator[Block]:
     """The blocks that make tensors, outer ones first.
 
     A function is left out if it matters when its tensors are read, or where they are written.

@@ -24,7 +24,7 @@ from .dataflow import (
     erase_if_unused_init,
     is_constant,
     is_empty,
-    tensor_blocks,
+    rewrite_blocks,
 )
 
 
@@ -35,8 +35,7 @@ class ChooseDestinations(ModulePass):
     name = "choose-destinations"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            choose_destinations(block)
+        rewrite_blocks(op, choose_destinations)
 
 
 def choose_destinations(block: Block) -> None:

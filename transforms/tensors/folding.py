@@ -22,7 +22,7 @@ from .dataflow import (
     erase_if_unused_init,
     is_constant,
     is_init,
-    tensor_blocks,
+    rewrite_blocks,
     tensor_bytes,
 )
 from .merging import (
@@ -50,8 +50,7 @@ class FoldDataMovement(ModulePass):
     name = "fold-data-movement"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            fold(block)
+        rewrite_blocks(op, fold)
 
 
 def fold(block: Block) -> None:

@@ -16,7 +16,7 @@ from ...dialects.common import number
 from ...dialects.linalg import body, indexing_maps, ins
 from ...interfaces import CallOpInterface, is_tensor
 from ..rewriting import apply_pattern, replace
-from .dataflow import BlockFlow, erase_if_unused_init, only_computes, tensor_blocks, tensor_bytes
+from .dataflow import BlockFlow, erase_if_unused_init, only_computes, rewrite_blocks, tensor_bytes
 from .merging import (
     Input,
     bounds_all_loops,
@@ -40,8 +40,7 @@ class FuseElementwise(ModulePass):
     name = "fuse-elementwise"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            fuse(block)
+        rewrite_blocks(op, fuse)
 
 
 def fuse(block: Block) -> None:

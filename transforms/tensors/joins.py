@@ -26,8 +26,8 @@ from .dataflow import (
     BlockFlow,
     erase_if_unused_init,
     is_empty,
+    rewrite_blocks,
     sizes_of,
-    tensor_blocks,
     tensor_bytes,
 )
 
@@ -44,8 +44,7 @@ class ComputeIntoJoins(ModulePass):
     name = "compute-into-joins"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            compute_into_joins(block)
+        rewrite_blocks(op, compute_into_joins)
 
 
 def compute_into_joins(block: Block) -> None:

@@ -17,7 +17,7 @@ from ...analysis.peak_profile import LiveInterval, PeakProfile
 from ...analysis.tensor_uses import tensor_uses
 from ...dialects.linalg import is_structured
 from ...interfaces import is_tensor
-from .dataflow import BlockFlow, only_computes, tensor_blocks, tensor_bytes
+from .dataflow import BlockFlow, only_computes, rewrite_blocks, tensor_bytes
 from .destinations import overwritable, writable_arguments
 from .unsharing import inits_of, unshare
 
@@ -32,8 +32,7 @@ class ReorderForMemory(ModulePass):
     name = "reorder-for-memory"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            reorder(block)
+        rewrite_blocks(op, reorder)
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from ...dialects.common import made_by, number, shape_of
 from ...dialects.linalg import body, indexing_maps, ins
 from ...interfaces import is_tensor
 from ..rewriting import apply_pattern, replace
-from .dataflow import tensor_blocks
+from .dataflow import rewrite_blocks
 from .merging import Input, may_become_generic, with_inputs
 from .sizes import Sizes
 
@@ -28,8 +28,7 @@ class SimplifyTensors(ModulePass):
     name = "simplify-tensors"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            simplify(block)
+        rewrite_blocks(op, simplify)
 
 
 def simplify(block: Block) -> None:

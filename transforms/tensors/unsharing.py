@@ -14,7 +14,7 @@ from ...dialects.builders import Ops, constant_int
 from ...dialects.linalg import is_structured
 from ...interfaces import LoopLikeOpInterface, RegionBranchOpInterface, is_tensor
 from ..rewriting import apply_pattern, insert, replace
-from .dataflow import RESHAPES, empty_like, is_empty, sizes_of, tensor_blocks
+from .dataflow import RESHAPES, empty_like, is_empty, rewrite_blocks, sizes_of
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ class UnshareInits(ModulePass):
     name = "unshare-inits"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(tensor_blocks(op)):
-            unshare(block)
+        rewrite_blocks(op, unshare)
 
 
 def unshare(block: Block) -> None:
