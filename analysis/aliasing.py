@@ -11,8 +11,8 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from ..interfaces import (
     AllocationOpInterface,
+    BranchOpInterface,
     Likeness,
-    MemoryAccessOpInterface,
     OpError,
     SelectLikeOpInterface,
     is_buffer,
@@ -76,7 +76,9 @@ class Aliasing:
         self.units: dict[Operation, UnitAliasing] = {}
         """Callees come first."""
         self.summaries: dict[Operation, dict[int, ResultSummary]] = {}
-        graphs = {unit: FlowGraph(unit, enter) for group, _ in calls.bottom_up for unit in group}
+        graphs = {
+            unit: FlowGraph(unit, enter) if enter else calls.graph(unit) for unit in calls.units
+        }
         calls.visit_until_settled(lambda unit: self._analyse(graphs[unit]))
 
     def _analyse(self, graph: FlowGraph) -> bool:
@@ -137,7 +139,7 @@ class UnitAliasing:
     def __init__(self, graph: FlowGraph, module: Aliasing) -> None:
         self.graph = graph
         self._module = module
-        self.flow = ValueFlow(graph, lambda result: self._summary(result).width > 0)
+        self.flow = ValueFlow(graph, lambda value: self._summary(value).width > 0)
         self._references: dict[Key, Reference] = {}
         self._made: dict[Key, dict[tuple[type[Root], int], Root]] = {}
         self._recipes: dict[Key, Recipe | None] = {}
@@ -163,7 +165,9 @@ class UnitAliasing:
         """The roots that a result may be, or needs."""
         return reachable((root for each in self.results.values() for root in each.roots), sources)
 
-    def _summary(self, result: OpResult) -> ResultSummary:
+    def _summary(self, result: SSAValue) -> ResultSummary:
+        if not isinstance(result, OpResult):
+            return ResultSummary()
         callee = self._module.calls.callee.get(result.op)
         summaries = self._module.summaries.get(callee, {}) if callee else {}
         return summaries.get(result.index, ResultSummary())
@@ -180,6 +184,8 @@ class UnitAliasing:
         inputs = flow.inputs
         if flow.kind is Kind.ALLOCATION and (recipe := self._recipe(key)):
             inputs = [*inputs, *recipe.context]
+        elif flow.kind is Kind.LOAD and not isinstance(key, int):
+            inputs = self.flow.loaded.get(key, ())
         elif flow.kind is Kind.CALL and isinstance(key, OpResult) and is_buffer(key.type):
             summary = self._summary(key)
             inputs = [inputs[index] for index in (*summary.may_be, *summary.needs)]
@@ -225,13 +231,15 @@ class UnitAliasing:
                     return Reference(source.roots, max(source.likeness, flow.likeness))
                 return self._unknown(key, ())
             case Kind.JOIN | Kind.SELECT:
+                if flow.kind is Kind.JOIN and None in flow.inputs:
+                    _require_known_branches(flow)
                 inputs = [self.of(value) for value in flow.inputs]
                 shared = self._shared(inputs, [key]) if may_inherit else None
                 return shared or self._meet(key, flow, inputs)
             case Kind.CALL:
                 assert isinstance(key, OpResult)
                 return self._call_result(key, flow)
-            case Kind.UNKNOWN:
+            case Kind.GLOBAL | Kind.LOAD | Kind.UNKNOWN:
                 inputs = self._inputs(key)
                 if len(inputs) == 1 and self._is_address(key) and self._is_address(inputs[0]):
                     return self._references.get(inputs[0], NOTHING)
@@ -328,7 +336,9 @@ class UnitAliasing:
         allocates = Kind.ALLOCATION in by_kind or Kind.CALL in by_kind
         if allocates or not self._visible(self._needed(outside, ()).roots, group):
             culprit = next(
-                by_kind[k] for k in (Kind.UNKNOWN, Kind.ALLOCATION, Kind.CALL) if k in by_kind
+                by_kind[k]
+                for k in (Kind.LOAD, Kind.UNKNOWN, Kind.ALLOCATION, Kind.CALL)
+                if k in by_kind
             )
             assert not isinstance(culprit, int)
             op = owner_op(culprit)
@@ -340,7 +350,7 @@ class UnitAliasing:
                 )
             if AllocationOpInterface.of(op):
                 raise OpError(op, "this view depends on the one made in the loop's last trip")
-            if by_kind.get(Kind.UNKNOWN) is culprit and MemoryAccessOpInterface.of(op):
+            if by_kind.get(Kind.LOAD) is culprit:
                 raise OpError(
                     op,
                     "this may load a buffer that was made in any earlier trip of the loop",
@@ -355,3 +365,14 @@ class UnitAliasing:
         for key in group:
             self._made.pop(key, None)
             self._references[key] = self._unknown(key, outside)
+
+
+def _require_known_branches(join: Flow) -> None:
+    for edge, value in zip(join.point.node.live_incoming(), join.inputs, strict=True):
+        op = edge.op if value is None and edge.successor is not None else None
+        if op and BranchOpInterface.of(op) is None and any(map(is_buffer, op.operand_types)):
+            raise OpError(
+                op,
+                f"cannot tell which buffers '{op_name(op)}' passes to its successors",
+                "give the op a BranchOpInterface; see docs/extending.md",
+            )

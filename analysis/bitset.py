@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 _SHIFT = 9
 _MASK = (1 << _SHIFT) - 1
@@ -42,6 +43,13 @@ class BitSet:
         pairs = self._chunks.items()
         return BitSet._of({at: rest for at, bits in pairs if (rest := bits & ~removed(at, 0))})
 
+    def __and__(self, other: BitSet) -> BitSet:
+        fewer, more = self._chunks, other._chunks
+        if len(fewer) > len(more):
+            fewer, more = more, fewer
+        pairs = fewer.items()
+        return BitSet._of({at: both for at, bits in pairs if (both := bits & more.get(at, 0))})
+
     def __contains__(self, member: int) -> bool:
         return bool(self._chunks.get(member >> _SHIFT, 0) >> (member & _MASK) & 1)
 
@@ -67,3 +75,7 @@ class BitSet:
 
 
 EMPTY = BitSet()
+
+
+def union(sets: Iterable[BitSet]) -> BitSet:
+    return reduce(BitSet.__or__, sets, EMPTY)

@@ -1,16 +1,20 @@
 """Who calls whom, and which functions have no callers but those in the module."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation
 
 from ..interfaces import CallOpInterface, FunctionOpInterface
-from ..interfaces.calls import arguments_of
+from ..interfaces.calls import arguments_of, signature_of
 from ..interfaces.symbols import Symbols
-from .control_flow import body_of, is_unit, units
+from .control_flow import FlowGraph, body_of, is_unit, units
 from .graphs import components
+
+Summary = TypeVar("Summary")
 
 
 def ops_within(unit: Operation) -> Iterator[Operation]:
@@ -38,6 +42,19 @@ def _references(attribute: Attribute) -> Iterator[SymbolRefAttr]:
             yield from _references(entry)
 
 
+@dataclass(eq=False)
+class CallTarget:
+    """What some calls may run: one function, or for indirect calls all those of one type.
+
+    Summaries are joined once for each target, so n indirect calls of m functions cost n + m.
+    """
+
+    functions: list[Operation]
+    """Those that have bodies."""
+    may_be_external: bool
+    calls: list[Operation] = field(default_factory=list[Operation])
+
+
 class CallGraph:
     def __init__(self, module: Operation) -> None:
         self.symbols = Symbols()
@@ -47,11 +64,15 @@ class CallGraph:
         """For each direct call of a function, with a body or without."""
         self.callers: dict[Operation, list[Operation]] = {}
         self.calls: dict[Operation, list[Operation]] = {unit: [] for unit in self.units}
+        self.caller: dict[Operation, Operation] = {}
+        """The unit that each call is in."""
+        self._graphs: dict[Operation, FlowGraph] = {}
         for unit, calls in self.calls.items():
             for op in ops_within(unit):
                 if (model := CallOpInterface.of(op)) is None:
                     continue
                 calls.append(op)
+                self.caller[op] = unit
                 name = model.callee(op)
                 callee = None if name is None else self.symbols.lookup(op, name)
                 if callee is not None and FunctionOpInterface.of(callee):
@@ -83,35 +104,96 @@ class CallGraph:
             and unit not in self.address_taken
         )
 
+    def graph(self, unit: Operation) -> FlowGraph:
+        """Built once, and shared by the analyses of this call graph."""
+        if unit not in self._graphs:
+            self._graphs[unit] = FlowGraph(unit)
+        return self._graphs[unit]
+
+    @cached_property
+    def target(self) -> dict[Operation, CallTarget]:
+        """For each call."""
+        found: dict[Operation, CallTarget] = {}
+        shared: dict[Hashable, CallTarget] = {}
+        for call in self.caller:
+            if (callee := self.callee.get(call)) is not None:
+                functions = [callee] if callee in self.calls else []
+                target = shared.setdefault(callee, CallTarget(functions, not functions))
+            else:
+                types = tuple(each.type for each in arguments_of(call)), call.result_types
+                target = shared.setdefault(types, CallTarget([], may_be_external=True))
+            target.calls.append(call)
+            found[call] = target
+        for function in self.address_taken if len(self.callee) < len(found) else ():
+            signature = signature_of(function)
+            target = shared.get((signature.inputs.data, signature.outputs.data))
+            if target is not None and function in self.calls:
+                target.functions.append(function)
+        return found
+
+    @cached_property
+    def targets_with(self) -> dict[Operation, list[CallTarget]]:
+        """For each unit, the ways in which it is called: directly, indirectly, both or neither."""
+        found: dict[Operation, list[CallTarget]] = {unit: [] for unit in self.units}
+        for target in dict.fromkeys(self.target.values()):
+            for function in target.functions:
+                found[function].append(target)
+        return found
+
     def targets(self, call: Operation) -> list[Operation]:
         """The functions with bodies that `call` may run."""
-        if call in self.callee:
-            return [self.callee[call]] if self.callee[call] in self.calls else []
-        types = tuple(argument.type for argument in arguments_of(call))
-        return [
-            function
-            for function in self.address_taken
-            if (entry := body_of(function).first_block) is not None and entry.arg_types == types
-        ]
+        return self.target[call].functions
+
+    def may_be_called_from_outside(self, unit: Operation) -> bool:
+        """A private function that nothing in the module calls is taken to be an entry point."""
+        return not self.is_internal(unit) or unit not in self.callers
 
     @cached_property
     def bottom_up(self) -> list[tuple[list[Operation], bool]]:
-        """Groups of units, callees first, and whether each group is recursive."""
-        callees = {
-            unit: [target for call in calls for target in self.targets(call)]
-            for unit, calls in self.calls.items()
-        }
-        return [
-            (group, len(group) > 1 or group[0] in callees[group[0]])
-            for group in components(self.units, callees.__getitem__)
-        ]
+        """The strongly connected components, callees first, and whether each is recursive."""
+
+        def successors(node: Operation | CallTarget) -> Iterable[Operation | CallTarget]:
+            if isinstance(node, CallTarget):
+                return node.functions
+            return [self.target[call] for call in self.calls[node]]
+
+        groups = components(list[Operation | CallTarget](self.units), successors)
+        found = (
+            ([n for n in group if isinstance(n, Operation)], len(group) > 1) for group in groups
+        )
+        return [(group, is_recursive) for group, is_recursive in found if group]
+
+    @cached_property
+    def recursive(self) -> set[Operation]:
+        return {unit for group, is_recursive in self.bottom_up if is_recursive for unit in group}
+
+    def solve(
+        self,
+        summaries: dict[CallTarget, Summary],
+        summarise: Callable[[Operation], Summary],
+        join: Callable[[Summary, Summary], Summary],
+    ) -> None:
+        """The one fixpoint over calls. It fills in `summaries`, callees first.
+
+        `summarise` analyses a unit with the summaries so far; a target that has none yet does
+        nothing. In a recursion, the callers of a target whose summary grew are analysed again.
+        """
+        for group, is_recursive in self.bottom_up:
+            members, work = set(group), group
+            while work:
+                grown: dict[CallTarget, None] = {}
+                for unit in work:
+                    summary = summarise(unit)
+                    for target in self.targets_with[unit]:
+                        old = summaries.get(target)
+                        summaries[target] = summary if old is None else join(old, summary)
+                        if is_recursive and summaries[target] != old:
+                            grown[target] = None
+                callers = (self.caller[call] for target in grown for call in target.calls)
+                work = [unit for unit in dict.fromkeys(callers) if unit in members]
 
     def visit_until_settled(self, visit: Callable[[Operation], bool]) -> None:
         """Callees first. A recursion is visited again while `visit` says that something changed."""
         for group, is_recursive in self.bottom_up:
             while any([visit(unit) for unit in group]) and is_recursive:  # noqa: C419
                 pass
-
-    @cached_property
-    def recursive(self) -> set[Operation]:
-        return {unit for group, is_recursive in self.bottom_up if is_recursive for unit in group}

@@ -5,6 +5,7 @@ Besides memrefs, these are tensors and addresses taken of them, and whatever is 
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
@@ -20,19 +21,17 @@ from xdsl.utils.hints import isa
 
 from ..interfaces import (
     AllocationOpInterface,
-    BranchOpInterface,
     CallOpInterface,
     Effect,
     Likeness,
     MemoryAccessOpInterface,
-    OpError,
     SelectLikeOpInterface,
     TokenKind,
     ViewLikeOpInterface,
     is_buffer,
-    op_name,
 )
 from ..interfaces.bufferization import is_tensor
+from ..interfaces.views import GetGlobalOpInterface
 from .control_flow import FlowGraph, Node, Point
 
 Key = SSAValue | int
@@ -46,6 +45,9 @@ class Kind(Enum):
     SELECT = auto()
     JOIN = auto()
     CALL = auto()
+    GLOBAL = auto()
+    LOAD = auto()
+    """Its inputs are the buffers that it is read from."""
     UNKNOWN = auto()
     """May refer to any of the inputs, or to memory from elsewhere."""
 
@@ -64,30 +66,36 @@ def is_plain_data(type_: Attribute) -> bool:
     return isinstance(type_, AnyFloat | VectorType | ComplexType)
 
 
+def is_integer(type_: Attribute) -> bool:
+    return isinstance(type_, IntegerType | IndexType)
+
+
 def _is_opaque(type_: Attribute) -> bool:
     if is_plain_data(type_) or TokenKind.of(type_):
         return False
-    return not isinstance(type_, IntegerType | IndexType)
+    return not is_integer(type_)
 
 
 class ValueFlow:
-    def __init__(self, graph: FlowGraph, returns_reference: Callable[[OpResult], bool]) -> None:
-        """`returns_reference` tells which results of calls refer to buffers, of any type."""
+    def __init__(self, graph: FlowGraph, may_refer: Callable[[SSAValue], bool]) -> None:
+        """`may_refer` picks the parameters, call results and loads that count besides memrefs."""
         self.graph = graph
         self.captured: dict[Operation, dict[SSAValue, None]] = {}
         """For an op whose regions are scopes, the values from outside that they refer to."""
         self.local_stores: set[Operation] = set()
         """The stores of a buffer into a table whose every load is known."""
-        self._loaded: dict[SSAValue, list[SSAValue]] = {}
+        self.loaded: dict[SSAValue, list[SSAValue]] = {}
         self._received: dict[Key, tuple[Node, int]] = {}
         self._passed_to: dict[SSAValue, list[Key]] = {}
         keys: dict[Key, None] = {}
         for node in graph.nodes:
             self._note_joins(node)
             keys.update((value, None) for value in node.values if is_buffer(value.type))
+            if node is graph.entry:
+                keys.update((value, None) for value in node.values if may_refer(value))
             for op in node.ops:
                 for result in op.results if op not in graph.after else ():
-                    if is_buffer(result.type) or self._is_handle(result, returns_reference):
+                    if is_buffer(result.type) or self._is_handle(result, may_refer):
                         keys[result] = None
         work = list(keys)
         for key in work:
@@ -100,11 +108,24 @@ class ValueFlow:
                 self._note_table(key, key.type)
         self.flows = {key: self._flow(key) for key in work}
 
+    @cached_property
+    def users(self) -> dict[Operation, list[SSAValue]]:
+        """The ops that can run and do more with some of the values than pass them along an edge."""
+        found: dict[Operation, list[SSAValue]] = {}
+        forwarded, points = self.graph.forwarded(), self.graph.points
+        for value in (key for key in self.flows if not isinstance(key, int)):
+            for op in dict.fromkeys(use.operation for use in value.uses):
+                if (op, value) not in forwarded and op in points and points[op].node.index >= 0:
+                    found.setdefault(op, []).append(value)
+        for op in self.captured:
+            found.setdefault(op, [])
+        return found
+
     @staticmethod
-    def _is_handle(result: OpResult, returns_reference: Callable[[OpResult], bool]) -> bool:
+    def _is_handle(result: OpResult, may_refer: Callable[[SSAValue], bool]) -> bool:
         if allocation := AllocationOpInterface.of(result.op):
             return result in allocation.buffers(result.op)
-        return CallOpInterface.of(result.op) is not None and returns_reference(result)
+        return may_refer(result) and bool(CallOpInterface.of(result.op) or _loaded_from(result))
 
     def _note_joins(self, node: Node) -> None:
         for edge in node.live_incoming():
@@ -179,7 +200,7 @@ class ValueFlow:
         ):
             self.local_stores.update(stores)
             for load in loads:
-                self._loaded[load] = [
+                self.loaded[load] = [
                     value
                     for value in stores.values()
                     if value is not load and graph.sees(points[load], points[value])
@@ -189,9 +210,6 @@ class ValueFlow:
         if key in self._received:
             node, position = self._received[key]
             edges = node.live_incoming()
-            for edge in edges:
-                if edge.values[position] is None and edge.successor is not None:
-                    self._require_known_branch(edge.source.ops[-1])
             return Flow(Kind.JOIN, Point(node, 0), [edge.values[position] for edge in edges])
         assert not isinstance(key, int)
         point = self.graph.definition(key)
@@ -215,16 +233,20 @@ class ValueFlow:
                 return Flow(Kind.SELECT, point, arms)
         if call := CallOpInterface.of(op):
             return Flow(Kind.CALL, point, call.arguments(op))
-        access = MemoryAccessOpInterface.of(op) if is_buffer(key.type) else None
-        if access and any(each.value is key for each in access.accesses(op)):
-            return Flow(Kind.UNKNOWN, point, self._loaded.get(key, ()))
+        if GetGlobalOpInterface.of(op):
+            return Flow(Kind.GLOBAL, point)
+        if tables := _loaded_from(key):
+            return Flow(Kind.LOAD, point, tables)
         return Flow(Kind.UNKNOWN, point, [*op.operands, *self.captured.get(op, ())])
 
-    @staticmethod
-    def _require_known_branch(op: Operation) -> None:
-        if BranchOpInterface.of(op) is None and any(is_buffer(v.type) for v in op.operands):
-            raise OpError(
-                op,
-                f"cannot tell which buffers '{op_name(op)}' passes to its successors",
-                "give the op a BranchOpInterface; see docs/extending.md",
-            )
+
+def _loaded_from(result: OpResult) -> list[SSAValue]:
+    """The buffers whose contents an op gives as `result`, as a load or an atomic does."""
+    model = None if is_tensor(result.type) else MemoryAccessOpInterface.of(result.op)
+    accesses = model.accesses(result.op) if model else ()
+    return [
+        each.buffer
+        for each in accesses
+        if each.effect in (Effect.READ, Effect.ATOMIC)
+        and (each.value is result or not is_buffer(result.type))
+    ]

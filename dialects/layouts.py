@@ -49,6 +49,10 @@ def layout_of(type_: Attribute) -> tuple[int | None, ...] | None:
     """The offset and then the strides. None for an unranked memref, or a layout without strides."""
     if not isa(type_, MemRefType):
         return None
+    if isinstance(type_.layout, NoneAttr) and 0 in (shape := type_.get_shape()):
+        # As in MLIR, the strides before a size of 0 are dynamic.
+        last = max(at for at, size in enumerate(shape) if size == 0)
+        return 0, *[None] * last, *(type_.get_strides() or ())[last:]
     if isinstance(type_.layout, NoneAttr | StridedLayoutAttr):
         return type_.get_offset(), *(type_.get_strides() or ())
     if not isinstance(type_.layout, AffineMapAttr):

@@ -13,7 +13,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
+from ..interfaces import is_buffer
+from .common import element_type
+
 INDEX_BYTES = 8
+MALLOC_ALIGNMENT = 16
+"""What `malloc` guarantees on 64-bit platforms, and so what code out of sight may assume."""
 
 
 def _rounded_up(size: int) -> int:
@@ -32,10 +37,22 @@ def element_bytes(type_: Attribute) -> int | None:
         part = element_bytes(type_.element_type)
         if part is None or type_.get_num_scalable_dims():
             return None
-        return prod(outer) * _rounded_up(last * part)
+        # LLVM packs the lanes of a vector bit by bit.
+        lane = type_.element_type
+        bits = lane.bitwidth if isinstance(lane, FixedBitwidthType) else 8 * part
+        return prod(outer) * _rounded_up(-(-last * bits // 8))
     if isinstance(type_, FixedBitwidthType):
         return _rounded_up(-(-type_.bitwidth // 8))
     return None
+
+
+def element_alignment(buffer_type: Attribute) -> int:
+    """What a load or a store of one element may assume of its address."""
+    element = element_type(buffer_type)
+    if is_buffer(element):
+        return INDEX_BYTES
+    size = element_bytes(element) or 1
+    return size & -size
 
 
 def buffer_bytes(type_: Attribute) -> int | None:

@@ -43,3 +43,14 @@ class MemoryAccessOpInterface(OpInterface, ABC):
 
     @abstractmethod
     def accesses(self, op: Operation) -> Sequence[Access]: ...
+
+    def alignment(self, op: Operation) -> int:
+        """What it assumes of its addresses, beyond its elements and an `alignment` attribute."""
+        return 1
+
+    def registered(self, op: Operation) -> Sequence[SSAValue]:
+        """The buffers whose addresses the op registers with a driver, beyond its own end.
+
+        No pass moves such a buffer, or lets another have its bytes.
+        """
+        return ()

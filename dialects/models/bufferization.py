@@ -26,4 +26,6 @@ attach_views(Likeness.REFERENCE, "bufferization.to_tensor")
 # This view takes the contents as they are, so its model replaces the one from `attach_views`.
 @accesses_of("bufferization.to_tensor")
 def to_tensor(op: Operation) -> Sequence[Access]:
-    return [Access(op.operands[0], Effect.READ)]
+    # Bufferization may let later ops overwrite a writable one in place.
+    effects = [Effect.READ, Effect.WRITE] if "writable" in op.properties else [Effect.READ]
+    return [Access(op.operands[0], effect) for effect in effects]

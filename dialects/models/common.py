@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from ...interfaces import Access, Likeness, MemoryAccessOpInterface, View, ViewLikeOpInterface
+from ...interfaces.views import Geometry
 
 Accesses = Callable[[Operation], Sequence[Access]]
 
@@ -36,12 +37,18 @@ def attach_no_accesses(*names: str) -> None:
 @dataclass(frozen=True)
 class _ViewOfFirstOperand(ViewLikeOpInterface):
     likeness: Likeness
+    geometry_of: Callable[[Operation], Geometry | None] | None
 
     def views(self, op: Operation) -> Sequence[View]:
         return [View(result, op.operands[0], self.likeness) for result in op.results[:1]]
 
+    def geometry(self, op: Operation) -> Geometry | None:
+        return self.geometry_of and self.geometry_of(op)
 
-def attach_views(likeness: Likeness, *names: str) -> None:
+
+def attach_views(
+    likeness: Likeness, *names: str, geometry: Callable[[Operation], Geometry | None] | None = None
+) -> None:
     for name in names:
-        ViewLikeOpInterface.attach(name, _ViewOfFirstOperand(likeness))
+        ViewLikeOpInterface.attach(name, _ViewOfFirstOperand(likeness, geometry))
     attach_no_accesses(*names)

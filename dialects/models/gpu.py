@@ -10,11 +10,13 @@ from ...interfaces import (
     AllocationOpInterface,
     AsyncOpInterface,
     Effect,
+    MemoryAccessOpInterface,
     OpError,
     TokenKind,
     is_buffer,
 )
 from ...interfaces.branching import operand_segment
+from ...interfaces.views import GetGlobalOpInterface
 from ..builders import build, segments
 from ..copies import build_clone
 from .common import accesses_of
@@ -49,6 +51,15 @@ class Alloc(AllocationOpInterface):
         return [build("gpu.memcpy", [target, source])]
 
 
+class HostRegister(MemoryAccessOpInterface):
+    def accesses(self, op: Operation) -> Sequence[Access]:
+        # From now on the device may read and write it.
+        return [Access(op.operands[0], Effect.READ), Access(op.operands[0], Effect.WRITE)]
+
+    def registered(self, op: Operation) -> Sequence[SSAValue]:
+        return op.operands
+
+
 class AsyncToken(TokenKind):
     def build_wait(self, token: SSAValue) -> Sequence[Operation]:
         return [build("gpu.wait", [token])]
@@ -70,6 +81,8 @@ def memset(op: Operation) -> Sequence[Access]:
 
 
 AllocationOpInterface.attach("gpu.alloc", Alloc())
+MemoryAccessOpInterface.attach("gpu.host_register", HostRegister())
+GetGlobalOpInterface.attach("gpu.dynamic_shared_memory", GetGlobalOpInterface())
 TokenKind.attach("gpu.async.token", AsyncToken())
 for _name in "alloc", "dealloc", "memcpy", "memset", "wait", "launch", "launch_func":
     AsyncOpInterface.attach(f"gpu.{_name}", AsyncOpInterface())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, SymbolRefAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -18,14 +18,22 @@ from ...interfaces import (
     op_name,
 )
 from ...interfaces.branching import operand_segment
+from ...interfaces.views import (
+    ByteShift,
+    Geometry,
+    GetGlobalOpInterface,
+    Permutation,
+    Reinterpretation,
+    Reshape,
+    Size,
+    Subset,
+)
 from ..builders import build
-from ..common import element_type, number
+from ..common import filled, integers, kept_dimensions, number, property_data, shape_of
 from ..copies import heap_alloc
-from ..sizes import element_bytes
+from ..sizes import MALLOC_ALIGNMENT, element_alignment
 from ..textures import is_texture
 from .common import accesses_of, attach_no_accesses, attach_views
-
-_MALLOC_ALIGNMENT = 16
 
 
 class HeapAllocation(AllocationOpInterface):
@@ -60,7 +68,7 @@ class Alloc(HeapAllocation):
     ) -> Operation:
         resized = heap_alloc(type_, sizes)
         resized.attributes.update(op.attributes)
-        if alignment > _MALLOC_ALIGNMENT or "alignment" in op.properties:
+        if alignment > MALLOC_ALIGNMENT or "alignment" in op.properties:
             resized.properties["alignment"] = IntegerAttr(alignment, i64)
         return resized
 
@@ -109,16 +117,68 @@ def realloc(op: Operation) -> Sequence[Access]:
     return [Access(op.operands[0], Effect.READ), Access(op.operands[0], Effect.FREE)]
 
 
+def _unchanged(op: Operation) -> Geometry | None:
+    shape = shape_of(op.results[0].type)
+    is_ranked = shape is not None and shape_of(op.operands[0].type) is not None
+    return Permutation(range(len(shape or ()))) if is_ranked else None
+
+
+def _strided_lists(op: Operation) -> list[list[Size]]:
+    dynamic = iter(op.operands[1:])
+    names = "static_offsets", "static_sizes", "static_strides"
+    return [filled(integers(op, name), dynamic) for name in names]
+
+
+def _subset(op: Operation) -> Geometry:
+    source, result = op.operands[0].type, op.results[0].type
+    assert isa(source, MemRefType) and isa(result, MemRefType)
+    offsets, sizes, steps = _strided_lists(op)
+    kept = kept_dimensions(integers(op, "static_sizes"), source, result)
+    return Subset(offsets, sizes, steps, kept)
+
+
+def _reinterpretation(op: Operation) -> Geometry:
+    (offset,), sizes, strides = _strided_lists(op)
+    return Reinterpretation(offset, sizes, strides)
+
+
+def _transposition(op: Operation) -> Geometry:
+    order = property_data(op, "permutation").results
+    return Permutation([dimension.position for dimension in order])
+
+
 class DistinctObjects(ViewLikeOpInterface):
     def views(self, op: Operation) -> Sequence[View]:
         pairs = zip(op.results, op.operands, strict=True)
         return [View(result, source, Likeness.CAST) for result, source in pairs]
 
+    def geometry(self, op: Operation) -> Geometry | None:
+        return _unchanged(op)
+
+
+class AssumeAlignment(DistinctObjects):
+    def source_alignment(self, op: Operation) -> int:
+        return number(op, "alignment")
+
 
 class Retyped(ViewLikeOpInterface):
     def source_alignment(self, op: Operation) -> int:
-        size = element_bytes(element_type(op.results[0].type)) or 1
-        return size & -size
+        return element_alignment(op.results[0].type)
+
+
+class ByteView(Retyped):
+    def geometry(self, op: Operation) -> Geometry:
+        return ByteShift(op.operands[1])
+
+
+class GetGlobal(GetGlobalOpInterface):
+    def symbol(self, op: Operation) -> SymbolRefAttr | None:
+        name = op.properties["name"]
+        assert isinstance(name, SymbolRefAttr)
+        return name
+
+    def is_constant(self, definition: Operation) -> bool:
+        return "constant" in definition.properties
 
 
 class Dma(TaggedTransferOpInterface):
@@ -134,25 +194,23 @@ class Dma(TaggedTransferOpInterface):
 AllocationOpInterface.attach("memref.alloc", Alloc())
 AllocationOpInterface.attach("memref.realloc", HeapAllocation())
 AllocationOpInterface.attach("memref.alloca", Alloca())
-ViewLikeOpInterface.attach("memref.view", Retyped())
-attach_no_accesses("memref.view")
+GetGlobalOpInterface.attach("memref.get_global", GetGlobal())
+ViewLikeOpInterface.attach("memref.view", ByteView())
 ViewLikeOpInterface.attach("memref.distinct_objects", DistinctObjects())
+ViewLikeOpInterface.attach("memref.assume_alignment", AssumeAlignment())
+attach_no_accesses("memref.view", "memref.assume_alignment")
 for _name in "memref.dma_start", "memref.dma_wait", "affine.dma_start", "affine.dma_wait":
     TaggedTransferOpInterface.attach(_name, Dma())
-attach_views(Likeness.CAST, "memref.cast", "memref.assume_alignment")
+attach_views(Likeness.CAST, "memref.cast", geometry=_unchanged)
+attach_views(Likeness.VIEW, "memref.subview", geometry=_subset)
+attach_views(Likeness.VIEW, "memref.reinterpret_cast", geometry=_reinterpretation)
+attach_views(Likeness.VIEW, "memref.transpose", geometry=_transposition)
 attach_views(
-    Likeness.VIEW,
-    "memref.subview",
-    "memref.reinterpret_cast",
-    "memref.expand_shape",
-    "memref.collapse_shape",
-    "memref.transpose",
-    "memref.reshape",
-    "memref.extract_strided_metadata",
+    Likeness.VIEW, "memref.expand_shape", "memref.collapse_shape", geometry=lambda op: Reshape()
 )
-attach_views(
-    Likeness.REFERENCE, "memref.memory_space_cast", "memref.extract_aligned_pointer_as_index"
-)
+attach_views(Likeness.VIEW, "memref.reshape", "memref.extract_strided_metadata")
+attach_views(Likeness.REFERENCE, "memref.memory_space_cast", geometry=_unchanged)
+attach_views(Likeness.REFERENCE, "memref.extract_aligned_pointer_as_index")
 attach_no_accesses(
     "memref.dim", "memref.rank", "memref.prefetch", "memref.get_global", "memref.distinct_objects"
 )

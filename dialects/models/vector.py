@@ -7,8 +7,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.hints import isa
 
-from ...interfaces import Access, Effect, Likeness
-from .common import accesses_of, attach_views
+from ...interfaces import Access, Effect, ViewLikeOpInterface
+from .common import accesses_of, attach_no_accesses
+from .memref import Retyped
 
 
 def vector_extent(buffer: SSAValue, value: SSAValue) -> list[int] | None:
@@ -59,4 +60,5 @@ def indirect(op: Operation) -> Sequence[Access]:
     return [Access(op.operands[0], effect)] if isa(op.operands[0].type, MemRefType) else ()
 
 
-attach_views(Likeness.VIEW, "vector.type_cast")
+ViewLikeOpInterface.attach("vector.type_cast", Retyped())
+attach_no_accesses("vector.type_cast", "vector.print")

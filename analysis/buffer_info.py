@@ -1,0 +1,126 @@
+"""How many bytes a buffer spans, and how it must be aligned wherever it moves."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from math import lcm
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.utils.hints import isa
+
+from ..dialects.common import filled
+from ..dialects.layouts import layout_of
+from ..dialects.sizes import MALLOC_ALIGNMENT, element_alignment, element_bytes
+from ..dialects.spaces import GLOBAL, space_of
+from ..dialects.target import Target
+from ..dialects.textures import is_texture
+from ..interfaces import (
+    AllocationOpInterface,
+    LaunchOpInterface,
+    MemoryAccessOpInterface,
+    ViewLikeOpInterface,
+    is_buffer,
+)
+from .alias_analysis import AliasAnalysis, MemoryObject
+from .bitset import EMPTY, BitSet
+from .bounds import Bounds
+from .integer_expressions import Expression
+from .unknown_ops import has_unknown_effects
+from .value_flow import ValueFlow, is_integer
+
+
+def span_bytes(type_: Attribute, dynamic_sizes: Iterable[int] = ()) -> int | None:
+    """From a memref's aligned pointer to the end of its last element, with the gaps in its layout.
+
+    None if that is not known: for a missing size, an unknown element type or layout, or a texture.
+    """
+    if not isa(type_, MemRefType) or is_texture(type_):
+        return None
+    sizes, element = list(dynamic_sizes), element_bytes(type_.element_type)
+    if element is None or len(sizes) < type_.get_shape().count(DYNAMIC_INDEX):
+        return None
+    shape = filled(type_.get_shape(), sizes)
+    if 0 in shape:
+        return 0
+    if max(shape, default=0) >> 62:
+        return element << 62  # No static type holds such a size, and no memory does.
+    layout = layout_of(MemRefType(type_.element_type, shape, type_.layout)) or [None]
+    numbers = [each for each in layout if each is not None and each >= 0]
+    if len(numbers) < len(layout):
+        return None
+    offset, *strides = numbers
+    return element * (1 + offset + sum((n - 1) * s for n, s in zip(shape, strides, strict=True)))
+
+
+def most_bytes(
+    buffer: SSAValue, bounds: Bounds, dynamic_sizes: Iterable[Expression] | None = None
+) -> int | None:
+    """An upper bound of what an allocation takes, with its own dynamic sizes or with others."""
+    op = buffer.op if isinstance(buffer, OpResult) else None
+    if op is not None and (model := AllocationOpInterface.of(op)):
+        if (needs := model.arena_needs(op)) is not None and needs.bytes is not None:
+            return needs.bytes
+        dynamic_sizes = model.dynamic_sizes(op) if dynamic_sizes is None else dynamic_sizes
+    return span_bytes(buffer.type, (max(bounds.range(n).high, 0) for n in dynamic_sizes or ()))
+
+
+def stated_alignment(op: Operation) -> int:
+    """What an allocation promises, or an access assumes."""
+    stated = op.get_attr_or_prop("alignment")
+    return max(stated.value.data, 1) if isa(stated, IntegerAttr) else 1
+
+
+class Alignments:
+    """A buffer must stay as aligned as any op assumes, through any view and in any function."""
+
+    def __init__(self, aliases: AliasAnalysis) -> None:
+        self._aliases = aliases
+
+    def required(self, buffer: SSAValue) -> int:
+        """From its elements, from the ops that allocate it, and from all its uses."""
+        origins = self._aliases.origins(buffer)
+        made = (each.value for each in origins if isinstance(each.value, OpResult))
+        return lcm(
+            element_alignment(buffer.type),
+            *(_allocated_alignment(value.op) for value in made),
+            *(self._assumed.get(each, 1) for each in origins),
+        )
+
+    @cached_property
+    def _assumed(self) -> dict[MemoryObject, int]:
+        aliases, by_alignment = self._aliases, dict[int, BitSet]()
+        for flow in aliases.flows.values():
+            for op in flow.users:
+                for value, alignment in self._assumed_by(op, flow):
+                    if alignment > 1:
+                        objects = aliases.object_set(value)
+                        by_alignment[alignment] = by_alignment.get(alignment, EMPTY) | objects
+        found: dict[MemoryObject, int] = {}
+        for alignment, objects in by_alignment.items():
+            for origin in aliases.members(aliases.widened(aliases.resolve(objects))):
+                found[origin] = lcm(found.get(origin, 1), alignment)
+        return found
+
+    def _assumed_by(self, op: Operation, flow: ValueFlow) -> Iterator[tuple[SSAValue, int]]:
+        buffers = [each for each in flow.users[op] if is_buffer(each.type)]
+        target, alignment = self._aliases.calls.target.get(op), 1
+        if LaunchOpInterface.of(op):
+            # A device may take a part of a buffer only at a multiple of its base alignment.
+            captured = [each for each in flow.captured.get(op, ()) if is_buffer(each.type)]
+            buffers = [each for each in (*buffers, *captured) if space_of(each.type) == GLOBAL]
+            alignment = Target.of(op).base_alignment
+        elif view := ViewLikeOpInterface.of(op):
+            gives_address = any(is_integer(each.result.type) for each in view.views(op))
+            alignment = MALLOC_ALIGNMENT if gives_address else view.source_alignment(op)
+        elif model := MemoryAccessOpInterface.of(op):
+            alignment = 1 if AllocationOpInterface.of(op) else stated_alignment(op)
+            alignment = lcm(alignment, model.alignment(op))
+        elif target.may_be_external and not target.functions if target else has_unknown_effects(op):
+            alignment = lcm(MALLOC_ALIGNMENT, stated_alignment(op))
+        return ((each, alignment) for each in buffers)
+
+
+def _allocated_alignment(op: Operation) -> int:
+    model = AllocationOpInterface.of(op)
+    needs = model.arena_needs(op) if model else None
+    return lcm(stated_alignment(op), needs.alignment if needs else 1)

@@ -1,0 +1,39 @@
+"""Ops whose effects nothing describes, and how long they may use a buffer.
+
+    "lib.start"(%buffer) : (memref<4xf32>) -> ()
+    "lib.finish"() : () -> ()
+
+Such an op may go on using a buffer that it was given until the last such op of its block.
+"""
+
+from xdsl.ir import Operation
+from xdsl.traits import MemoryEffect
+
+from .. import interfaces
+from .control_flow import is_terminator, is_unit
+from .speculation import has_no_effect
+
+_DESCRIBING = (
+    interfaces.MemoryAccessOpInterface,
+    interfaces.AllocationOpInterface,
+    interfaces.ViewLikeOpInterface,
+    interfaces.SelectLikeOpInterface,
+    interfaces.CallOpInterface,
+    interfaces.RegionBranchOpInterface,
+    interfaces.LoopLikeOpInterface,
+    interfaces.LaunchOpInterface,
+    interfaces.AsyncOpInterface,
+    interfaces.TaggedTransferOpInterface,
+    interfaces.QueuedOpInterface,
+    interfaces.BarrierOpInterface,
+    interfaces.CollectiveOpInterface,
+    interfaces.BufferizableOpInterface,
+)
+
+
+def has_unknown_effects(op: Operation) -> bool:
+    if any(interface.of(op) for interface in _DESCRIBING):
+        return False
+    if op.has_trait(MemoryEffect, value_if_unregistered=False):
+        return False
+    return not (is_terminator(op) or is_unit(op) or has_no_effect(op))
