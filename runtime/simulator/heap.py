@@ -225,6 +225,7 @@ class Heap:
             del allocation.backing.handles[allocation]
             return
         self._note_registrations(allocation)
+        self._memory.parallel_loops.free(allocation)
         allocation.storage.release()
         if allocation.storage.block:
             self._pool.free(allocation.storage.block)

@@ -9,10 +9,11 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ...analysis.graphs import reachable
+from ...dialects.launch_bounds import check_launch
 from ...dialects.spaces import SHARED, WARP, space_of
 from ...dialects.target import TARGET_ATTRIBUTE, Target
 from ...interfaces import BarrierOpInterface, CallOpInterface, OpError, ThreadScope
-from ...interfaces.threads import RESIDENT_ATTRIBUTE
+from ...interfaces.threads import MAX_BLOCK_THREADS, RESIDENT_ATTRIBUTE
 from .buffers import Lifetime
 from .faults import Fault, FaultKind
 from .lanes import Batch, Grid, Lanes, Triple
@@ -22,7 +23,6 @@ from .settings import Settings
 from .values import Array, Mask, Value
 
 _BATCH_LANES = 1 << 14
-_MAX_BLOCK_SIZE = 1 << 16
 
 
 def grid_for(
@@ -53,15 +53,17 @@ def launch(
     cursor, op = machine.cursor, machine.cursor.op
     if cursor.batch is not None:
         raise OpError(op, "cannot run a launch within a kernel")
-    if min(*grid.blocks, *grid.block) < 0 or not 0 < grid.block_size <= _MAX_BLOCK_SIZE:
+    if min(*grid.blocks, *grid.block) < 0 or not 0 < grid.block_size <= MAX_BLOCK_THREADS:
         message = f"cannot launch {grid.blocks} blocks of {grid.block} threads"
         raise Fault(FaultKind.INVALID_OPERAND, op, message)
     if (room := grid.static_shared_limit or 0) < 0:
         wanted = grid.dynamic_shared_bytes
         message = f"this launch needs {wanted:,} bytes of shared memory, but the target has "
         raise Fault(FaultKind.LIMIT, op, f"{message}{wanted + room:,}")
+    assert body.parent is not None
+    if complaint := check_launch(body.parent, grid.blocks, grid.block):
+        raise Fault(FaultKind.LIMIT, op, complaint, (body.parent, "the kernel is defined here"))
     if machine.offload:
-        assert body.parent is not None
         machine.offload.launch(machine, body.parent, grid)
         return
     blocks = prod(grid.blocks)
@@ -71,7 +73,7 @@ def launch(
     if cause := machine.cached((_waits_for_grid, id(body)), lambda: _waits_for_grid(machine, body)):
         _require_resident(machine, blocks, cause)
         at_once = max(1, blocks)
-    stated = body.parent and body.parent.attributes.get("workgroup_attributions")
+    stated = body.parent.attributes.get("workgroup_attributions")
     shared_count = stated.value.data if isa(stated, IntegerAttr) else 0
     races = machine.memory.races = None if machine.settings.lockstep else RaceDetector(grid)
     for first in range(0, blocks, at_once):

@@ -62,6 +62,10 @@ class ParallelLoops:
                 first[effect] = np.full(allocation.storage.granules, np.iinfo(np.int32).max, "i4")
             first[effect][granules] = np.minimum(first[effect][granules], loop.iteration)
 
+    def free(self, allocation: Allocation) -> None:
+        if self.watches(allocation):
+            self.access(allocation, Effect.WRITE, np.arange(allocation.storage.granules))
+
     def _report(self, loop: _Loop, allocation: Allocation) -> None:
         message = "this races with another iteration that uses the same bytes"
         notes = (loop.op, "this loop is parallel"), (allocation.op, "the buffer is defined here")

@@ -18,8 +18,9 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from ...dialects.common import element_type
+from ...dialects.launch_bounds import known_sizes
+from ...dialects.models.gpu_kernels import is_marked_kernel
 from ...interfaces import FunctionOpInterface, OpError, is_buffer
-from ...interfaces.branching import int_array
 from ...interfaces.symbols import Symbols, is_symbol_table
 from ...syntax.context import did_you_mean
 from ..arrays import holds_numbers, item_shape
@@ -68,7 +69,7 @@ def public_entries(module: Operation) -> list[str]:
     """The host's public functions, or else the kernels."""
     public = {name: op for name, op in functions(module) if not _is_private(op)}
     on_host = [name for name, op in public.items() if not _is_on_device(op)]
-    return on_host or [name for name, op in public.items() if _is_kernel(op)] or list(public)
+    return on_host or [name for name, op in public.items() if is_marked_kernel(op)] or list(public)
 
 
 def find_entry(module: Operation, name: str | None) -> tuple[str, Operation]:
@@ -205,7 +206,7 @@ def _output(machine: Machine, value: Value, type_: Attribute, name: str) -> Any:
 
 
 def _grid(entry: Operation, launch: Launch, settings: Settings) -> Grid | None:
-    if not _is_kernel(entry) and launch.block is None and launch.grid is None:
+    if not is_marked_kernel(entry) and launch.block is None and launch.grid is None:
         return None
     model = FunctionOpInterface.of(entry)
     if model and model.signature(entry).outputs.data:
@@ -213,8 +214,8 @@ def _grid(entry: Operation, launch: Launch, settings: Settings) -> Grid | None:
 
     def sizes(kind: str, given: Sequence[int] | None) -> Triple:
         key = f"known_{kind}_size"
-        names = [each for each in (key, f"gpu.{key}") if entry.get_attr_or_prop(each) is not None]
-        stated = int_array(entry, names[0]) if names else None
+        known = known_sizes(entry, kind)
+        stated = None if None in known else [size or 1 for size in known]
         if given is None and stated is None and kind == "block":
             raise WrongCall(f"the kernel has no {key}: give its threads with --block")
         if given is not None and not (0 < len(given) <= 3 and min(given) > 0):
@@ -233,10 +234,6 @@ def _is_private(function: Operation) -> bool:
     return model is not None and model.is_private(function)
 
 
-def _is_kernel(function: Operation) -> bool:
-    return "gpu.kernel" in function.attributes or "kernel" in function.properties
-
-
 def _is_on_device(function: Operation) -> bool:
     parent = function.parent_op()
-    return _is_kernel(function) or (parent is not None and parent.name == "gpu.module")
+    return is_marked_kernel(function) or (parent is not None and parent.name == "gpu.module")

@@ -44,6 +44,8 @@ class Trial:
     """Parts of the messages with which a pass may rightly refuse this program."""
     lacks_barriers: bool = False
     """Its kernels run in lockstep until a pass has placed their barriers."""
+    keeps_frees: bool = False
+    """If the input has no leak, the output may have none, even without a pass that frees."""
     spare_bytes: int = 16 << 10
     """The output may take twice the heap of the input and this much more; likewise the stack."""
     options: Mapping = field(default_factory=dict)
@@ -94,9 +96,12 @@ def judge(trial, compiler=compile_here):
     """The verdict of every check but mlir-opt's, which `judge_all` adds."""
     try:
         source = api.parse(trial.text, api.Context(allow_unregistered=True))
-        runs = [_run_input(trial, source, number) for number in range(len(trial.inputs))]
-        if fault := next((each for run in runs for each in run.faults + run.hazards), None):
-            raise fault
+        runs = []
+        for number in range(len(trial.inputs)):
+            report, faults = run_input(trial, source, number)
+            if faults:
+                raise faults[0]
+            runs.append(report)
     except api.Error as error:
         return Verdict(Failure(INVALID_INPUT, generalised(error.message), str(error)))
 
@@ -159,9 +164,12 @@ def mlir_errors(texts):
     return mlir_errors(dict(items[::2])) | mlir_errors(dict(items[1::2]))
 
 
-def _run_input(trial, source, number):
-    options = LIMITS | {"lockstep": trial.lacks_barriers, **trial.options, "check_ownership": False}
-    return api.run(source, "main", trial.inputs[number], random_inputs=number, **options)
+def run_input(trial, source, number):
+    """The report of one run of the input, and what makes that run invalid."""
+    options = LIMITS | {"lockstep": trial.lacks_barriers, **trial.options, "check_ownership": True}
+    report = api.run(source, "main", trial.inputs[number], random_inputs=number, **options)
+    faults = [each for each in report.faults if each.kind not in ("leak", "contract")]
+    return report, faults + report.hazards
 
 
 def _judge_passes(trial, passes, source, runs, compiler):
@@ -174,10 +182,11 @@ def _judge_passes(trial, passes, source, runs, compiler):
             return Verdict(refusal=f"{name_of(a_pass)}: {generalised(message)}")
         return Verdict(Failure(kind, generalised(message), detail, name_of(a_pass)))
     names = set(map(name_of, passes))
+    is_clean = not any(run.faults for run in runs)
     options = {
         "max_steps": 10 * LIMITS["max_steps"],
         "max_bytes": 4 * LIMITS["max_bytes"],
-        "check_ownership": not names.isdisjoint(FREEING),
+        "check_ownership": not names.isdisjoint(FREEING) or (trial.keeps_frees and is_clean),
         "lockstep": trial.lacks_barriers and names.isdisjoint(SYNCHRONISING),
         "rtol": trial.tolerance,
         "atol": trial.tolerance,

@@ -25,9 +25,9 @@ from ..alignment import (
 )
 from ..behaviours import Run, Takes, behaviour
 from ..buffers import Index, Lifetime, MemRef, in_lane, row_major
-from ..faults import FaultKind
+from ..faults import Fault, FaultKind
 from ..foreign_tokens import transfers_with
-from ..heap import filled
+from ..heap import NOT_OURS, filled
 from ..lanes import Lanes
 from ..machine import Machine
 from ..numbers import atomic_kind, combiner, constant_value
@@ -85,6 +85,9 @@ def realloc(op: Operation) -> Run:
         # As with C's realloc, the old buffer ends here, unless it is not the program's to end.
         if old.allocation.lifetime is Lifetime.HEAP:
             machine.heap.free(old, by=old.allocation.free_op)
+        elif old.allocation.lifetime in NOT_OURS:
+            message = f"this may free a buffer that {NOT_OURS[old.allocation.lifetime]}"
+            machine.memory.hazards.add(Fault(FaultKind.INVALID_FREE, op, message))
         return [new]
 
     return run

@@ -1,9 +1,12 @@
 """Programs on memrefs, under random orders of the deallocation and storage passes."""
 
 import random
+from dataclasses import replace
 
-from .. import programs
+from .. import pools, programs
 from ..passes import FREE
+from ..programs import Feature
+from ..programs.repair import repaired
 from ..trials import Trial
 from . import with_options
 
@@ -14,7 +17,11 @@ PASSES = {
     "buffer-hoisting": {},
     "buffer-loop-hoisting": {},
     "promote-buffers-to-stack": {"max-alloc-size-in-bytes": [16, 1024]},
-    "buffer-results-to-out-params": {"hoist-static-allocs": FLAG, "hoist-dynamic-allocs": FLAG},
+    "buffer-results-to-out-params": {
+        "modify-public-functions": ["false", "false", "true"],
+        "hoist-static-allocs": FLAG,
+        "hoist-dynamic-allocs": FLAG,
+    },
     "drop-equivalent-buffer-results": {"modify-public-functions": ["false"]},
     "expand-realloc": {"emit-deallocs": FLAG},
     "convert-bufferization-to-memref": {},
@@ -30,16 +37,39 @@ REFUSALS = (
 )
 
 
-def random_passes(rng):
-    names = rng.choices(list(PASSES), k=rng.randint(0, 3))
-    passes = [with_options(rng, name, PASSES[name]) for name in names]
-    passes.insert(rng.randint(0, len(passes)), FREE)
+def random_passes(rng, available=PASSES):
+    names = rng.choices(list(available), k=rng.choice([0, 1, 1, 2, 2, 3, 4]))
+    passes = [with_options(rng, name, available[name]) for name in names]
+    if not passes or rng.random() < 0.85:
+        passes.insert(rng.randint(0, len(passes)), FREE)
     return passes
 
 
+def trial_of(rng, text, passes, **more):
+    inputs = [(None, rng.randrange(4)), (None, rng.randint(2, 3))]
+    keeps_frees = not any("emit-deallocs=false" in each for each in passes)
+    trial = Trial(text, passes, inputs, REFUSALS, keeps_frees=keeps_frees, **more)
+    return replace(trial, text=repaired(trial))
+
+
+def some_size(rng):
+    return rng.choice([2, 3, 3, 4, 4, 5, 6, 8, 14])
+
+
 def buffers(seed):
-    passes = random_passes(random.Random(seed))
-    return Trial(programs.generate(seed, 12), passes, refusals=REFUSALS)
+    rng = random.Random(f"buffers {seed}")
+    text = programs.generate(seed, some_size(rng), programs.HOSTILE)
+    return trial_of(rng, text, random_passes(rng))
 
 
-GENERATORS = {"buffers": buffers}
+def pooled_buffers(seed):
+    """With a third party's allocator, whose free is several ops."""
+    rng = random.Random(f"pooled {seed}")
+    # The author's frees and the callers outside the module would need the pools.
+    without = Feature.FREES | Feature.PARTIAL_FREES | Feature.RISKS | Feature.EXTENTS
+    without |= Feature.PUBLIC_RESULTS | Feature.REALLOC
+    text = pools.from_pools(programs.generate(seed, some_size(rng), programs.HOSTILE & ~without))
+    return trial_of(rng, text, random_passes(rng), models=[pools.__name__])
+
+
+GENERATORS = {"buffers": buffers, "pooled-buffers": pooled_buffers}

@@ -6,9 +6,10 @@ program takes other paths on other inputs.
 """
 
 import random
+import re
 
 from ..writing import Statement, Value, declared, own_weights, typed
-from . import buffers, hiding, regions
+from . import buffers, extents, hiding, regions, risks, transfers
 from .branches import write_graph
 from .scope import Feature, Function, Program, Scope, Signature
 from .types import (
@@ -26,13 +27,27 @@ from .types import (
     WINDOW,
 )
 
-__all__ = ["EVERYTHING", "SIZE", "TARGET", "WITH_MEM", "Feature", "generate", "generate_hiding"]
+__all__ = [
+    "EVERYTHING",
+    "HOSTILE",
+    "SIZE",
+    "TARGET",
+    "WITH_MEM",
+    "Feature",
+    "generate",
+    "generate_hiding",
+]
 
 HIDING = (
     Feature.TABLES | Feature.GLOBAL_TABLE | Feature.ADDRESSES | Feature.METADATA | Feature.TENSORS
 )
-EVERYTHING = ~(Feature.MEM | HIDING)
-"""That MLIR can run, and deallocation leaves no leak in."""
+HARD = (
+    Feature.PUBLIC_CALLEES | Feature.INDIRECT_CALLS | Feature.ASYNC | Feature.LAUNCHES
+    | Feature.EXTENTS | Feature.RISKS
+)  # fmt: skip
+EVERYTHING = ~(Feature.MEM | HIDING | HARD)
+"""That the native harness can run, on any input."""
+HOSTILE = EVERYTHING | HIDING | HARD
 WITH_MEM = EVERYTHING | Feature.MEM
 SIZE = 24
 
@@ -74,6 +89,26 @@ STATEMENTS = [
     Statement(hiding.compare_addresses, 1.5, Feature.ADDRESSES, nests=True),
     Statement(hiding.rebuild_from_metadata, 1.5, Feature.METADATA),
     Statement(hiding.read_through_tensor, 1, Feature.TENSORS, nests=True),
+    Statement(hiding.copy_table, 0.7, Feature.TABLES),
+    Statement(regions.launch, 1, Feature.LAUNCHES, nests=True, where=in_sequence),
+    Statement(regions.alloca_scope, 1, Feature.STACK | Feature.RISKS, nests=True),
+    Statement(transfers.copy_asynchronously, 3, Feature.ASYNC, nests=True, where=in_sequence),
+    Statement(transfers.copy_by_dma, 1, Feature.ASYNC, nests=True, where=in_sequence),
+    Statement(transfers.register, 1, Feature.ASYNC, nests=True, where=in_sequence),
+    Statement(extents.size_under_guard, 2, Feature.EXTENTS),
+    Statement(extents.huge_where_nothing_runs, 2, Feature.EXTENTS, nests=True),
+    Statement(extents.large_temporary, 1.5, Feature.EXTENTS),
+    Statement(extents.odd_layout, 1.5, Feature.EXTENTS),
+    Statement(extents.other_memory_space, 0.7, Feature.EXTENTS),
+    Statement(extents.odd_elements, 2, Feature.EXTENTS, nests=True),
+    Statement(extents.maybe_empty, 0.7, Feature.EXTENTS),
+    Statement(risks.free_any, 4, Feature.RISKS),
+    Statement(risks.reallocate_any, 1, Feature.RISKS | Feature.REALLOC),
+    Statement(risks.allocate_anywhere_on_stack, 1.5, Feature.RISKS | Feature.STACK),
+    Statement(risks.write_in_parallel, 4, Feature.RISKS, where=lambda scope: scope.parallel),
+    Statement(risks.copy_between_any, 1, Feature.RISKS),
+    Statement(risks.assume_alignment, 3, Feature.RISKS | Feature.EXTENTS),
+    Statement(risks.assume_layout, 1, Feature.RISKS | Feature.VIEWS),
 ]
 
 # @flip reads the tape round and round, and gives false from its 256th call on.
@@ -120,11 +155,20 @@ def generate(seed, size=SIZE, features=EVERYTHING, target=TARGET):
     share = size // (len(others) + 2)
     functions = [write_function(rng, program, main, size - share * len(others))]
     functions += [write_function(rng, program, signature, share) for signature in others]
-    tables = [hiding.GLOBAL_TABLE] * (Feature.GLOBAL_TABLE in program.features)
-    text = "\n".join([*functions, *tables, PRELUDE, ""])
+    text = "\n".join([*functions, *needed_by("\n".join(functions)), ""])
     if Feature.MEM in features:
         return f"module attributes {{bufferkit.target = {{{target}}}}} {{\n{text}}}\n"
     return text
+
+
+def needed_by(text):
+    """The globals and helper functions that the text refers to, directly or not."""
+    helpers = [hiding.GLOBAL_TABLE, transfers.START_COPY, *re.split(r"\n(?=func|memref)", PRELUDE)]
+    needed = []
+    for helper in reversed(helpers):
+        if re.search(rf"{re.search(r'@[a-z_]+', helper)[0]}\b", "\n".join([text, *needed])):
+            needed.insert(0, helper)
+    return needed
 
 
 def generate_hiding(seed, size=SIZE):
@@ -139,6 +183,8 @@ def choose_program(rng, allowed):
     for feature in EVERYTHING | (allowed & HIDING):
         if rng.random() < 0.6:
             features |= feature & allowed
+    for feature in allowed & HARD:
+        features |= feature if rng.random() < 0.4 else Feature(0)
     statements = own_weights(rng, STATEMENTS, features, [0.5, 1, 1, 3])
     kinds = [PLAIN, PLAIN, DYNAMIC]
     if Feature.VIEWS in features:
@@ -158,7 +204,9 @@ def choose_program(rng, allowed):
     functions = [Signature("@main", [PLAIN, DYNAMIC], some(ranked, 1, 3) if returns else [])]
     for number in range(rng.randint(1, 3) if Feature.CALLS in features else 0):
         functions.append(Signature(f"@f{number}", some(palette, 0, 3), some(palette, 0, 3)))
-    return Program(features, statements, palette, functions)
+        if number and Feature.INDIRECT_CALLS in features and rng.random() < 0.6:
+            functions[-1] = functions[-2]._replace(name=f"@f{number}")
+    return Program(features, statements, palette, functions, is_terse=bool(allowed & HARD))
 
 
 def write_function(rng, program, signature, size):
@@ -175,7 +223,8 @@ def write_function(rng, program, signature, size):
         return f"return {typed(results)}"
 
     if is_main:
-        for name, kind in ("checksum", "i32"), ("flips", "index"):
+        # The native harness calls it many times in one process.
+        for name, kind in [("checksum", "i32"), ("flips", "index")][: 2 - program.is_terse]:
             scope.emit(f"%{name} = memref.get_global @{name} : memref<{kind}>")
             scope.emit(f"memref.store {scope.constant(0, kind)}, %{name}[] : memref<{kind}>")
         if scope.has(Feature.GLOBAL_TABLE):
@@ -189,7 +238,8 @@ def write_function(rng, program, signature, size):
 
     inputs = [Value("%tape", "memref<64xi1>"), Value("%n", "index"), Value("%c", "i1"), *arguments]
     results = ", ".join(["i32"] * is_main + signature.results)
-    name = signature.name if is_main else f"private {signature.name}"
+    is_public = is_main or (scope.has(Feature.PUBLIC_CALLEES) and scope.chance(0.7))
+    name = signature.name if is_public else f"private {signature.name}"
     constants = [
         f"  {value} = arith.constant {number} : {kind}"
         for (number, kind), value in function.constants.items()

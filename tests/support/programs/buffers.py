@@ -74,10 +74,6 @@ def copy_texture(scope):
     scope.add(chain[-1])
 
 
-def free_op(dialect):
-    return "mem.free" if dialect == "mem" else f"{dialect}.dealloc"
-
-
 def select(scope):
     [kind] = scope.rng.choices(scope.program.palette)
     choices = [scope.buffer(kind), scope.buffer(kind)]
@@ -114,21 +110,36 @@ def call_of(scope, callee):
     ]
     results = scope.values(callee.results)
     kind = f"({types(arguments)}) -> ({types(results)})"
-    scope.emit(f"{assigned(results)}func.call {callee.name}({names(arguments)}) : {kind}")
+    op = f"func.call {callee.name}"
+    if scope.has(Feature.INDIRECT_CALLS) and scope.chance(0.6):
+        op = f"func.call_indirect {function_value(scope, callee, kind)}"
+    scope.emit(f"{assigned(results)}{op}({names(arguments)}) : {kind}")
     return results
+
+
+def function_value(scope, callee, kind):
+    """The callee, or a choice between it and a later function of its type."""
+    value, functions = (
+        scope.define(f"func.constant {callee.name} : {kind}"),
+        scope.program.functions,
+    )
+    for other in functions[functions.index(callee) + 1 :]:
+        if other[1:] == callee[1:]:
+            choices = f"{value}, {scope.define(f'func.constant {other.name} : {kind}')}"
+            value = scope.define(f"arith.select {scope.condition()}, {choices} : {kind}")
+    return value
 
 
 def lend(scope, buffer, size):
     """Statements that may use the buffer, and leave no alias of it in sight."""
-    inner = scope.child([buffer], own_tables=[])
+    inner = scope.child([buffer], **({} if scope.has(Feature.RISKS) else {"own_tables": []}))
     inner.write_statements(size)
     inner.read_some([buffer], 0.7)
 
 
 def reallocate(scope, size):
     def resized(scope, old):
-        op = f"memref.realloc {old.name}({scope.size()}) : {old.type} to {DYNAMIC}"
-        new = Value(scope.define(op), DYNAMIC)
+        new = scope.reallocate(old)
         scope.read(new)
         return scope.fill(new)
 
@@ -160,7 +171,7 @@ def freed_by_author(scope, size):
         if buffer.type == PLAIN and scope.has(Feature.VIEWS) and scope.chance(0.3):
             op = f"memref.cast {typed([buffer])} to {DYNAMIC}"
             buffer = Value(scope.define(op), DYNAMIC)
-        scope.emit(f"{free_op(dialect)} {typed([buffer])}")
+        scope.emit_free(dialect, buffer)
 
     def replaced(scope, old):
         new = scope.allocate(kind, f"{dialect}.alloc")
@@ -190,9 +201,9 @@ def sometimes_freed_by_author(scope, size):
     if scope.chance(0.3):
         other = scope.allocate(kind, f"{dialect}.alloc")
         op = f"arith.select {scope.condition()}, {names([buffer, other])} : {kind}"
-        return scope.emit(f"{free_op(dialect)} {scope.define(op)} : {kind}")
+        return scope.emit_free(dialect, Value(scope.define(op), kind))
     scope.emit(f"scf.if {scope.condition()} {{")
-    scope.nested().emit(f"{free_op(dialect)} {typed([buffer])}")
+    scope.nested().emit_free(dialect, buffer)
     scope.emit("} else {")
     scope.nested().read_some([buffer], 0.5)
     scope.emit("}")

@@ -36,11 +36,16 @@ def any_table(scope):
 def store_buffer(scope):
     table = any_table(scope)
     all_last = not scope.program.features & SHORT_LIVED
-    if all_last or table in scope.own_tables:
+    if all_last or scope.has(Feature.RISKS) or table in scope.own_tables:
         buffer = scope.buffer(PLAIN)
     else:
         buffer = scope.add(scope.allocate(PLAIN))
     scope.emit(f"memref.store {buffer.name}, {scope.slot(table)}")
+
+
+def copy_table(scope):
+    source, target = any_table(scope), make_table(scope)
+    scope.emit(f"memref.copy {names([source, target])} : {TABLE} to {TABLE}")
 
 
 def load_buffer(scope):
@@ -54,8 +59,12 @@ def compare_addresses(scope, size):
         buffer = typed([scope.buffer(PLAIN)])
         return scope.define(f"memref.extract_aligned_pointer_as_index {buffer} -> index")
 
-    first = address()
+    first, cell = address(), None
+    if scope.chance(0.4):
+        cell = f"{scope.define('memref.alloca() : memref<index>')}[] : memref<index>"
+        scope.emit(f"memref.store {first}, {cell}")
     scope.write_statements(size)
+    first = scope.define(f"memref.load {cell}") if cell else first
     same = scope.define(f"arith.cmpi eq, {first}, {address()} : index")
     scope.observe(scope.cast("extui", same, "i1", "i32"))
 
@@ -71,8 +80,7 @@ def rebuild_from_metadata(scope):
 
 
 def read_through_tensor(scope, size):
-    """Of a buffer that nothing else can write."""
-    kind, buffer = "tensor<4xi32>", scope.allocate(PLAIN)
+    kind, buffer = "tensor<4xi32>", scope.buffer(PLAIN)
     tensor = scope.define(f"bufferization.to_tensor {typed([buffer])} to {kind}")
     scope.write_statements(size)
     if scope.chance(0.5):

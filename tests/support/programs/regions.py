@@ -139,6 +139,29 @@ def scf_forall(scope, size):
     scope.emit("}")
 
 
+def launch(scope, size):
+    one, counter = scope.constant(1), scope.name()
+
+    def sizes(first, count):
+        ids = ", ".join([first, scope.name(), scope.name()])
+        return f"({ids}) in ({', '.join(f'{scope.name()} = {n}' for n in (count, one, one))})"
+
+    blocks, threads = sizes(scope.name(), one), sizes(counter, scope.constant(2))
+    scope.emit(f"gpu.launch blocks{blocks} threads{threads} {{")
+    parallel_body(scope, size, counter).emit("gpu.terminator")
+    scope.emit("}")
+
+
+def alloca_scope(scope, size):
+    results = scope.values(scope.some_types())
+    arrow = f" -> ({types(results)})" if results else ""
+    scope.emit(f"{assigned(results)}memref.alloca_scope{arrow} {{")
+    inner = scope.nested(in_loop=True, own_tables=[])
+    inner.emit(f"memref.alloca_scope.return {typed(inner.finish(size, [v.type for v in results]))}")
+    scope.emit("}")
+    scope.receive(results)
+
+
 def affine_parallel(scope, size):
     counter = scope.name()
     scope.emit(f"affine.parallel ({counter}) = (0) to ({scope.rng.choice(['symbol(%n)', 2])}) {{")

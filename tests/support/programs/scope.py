@@ -5,6 +5,8 @@ from enum import Flag, auto
 from typing import NamedTuple
 
 from ..writing import Value, Writer, choose_statement, typed
+from .extents import hard_size
+from .repair import FALLBACK
 from .types import (
     ALLOCATABLE,
     BYTES,
@@ -48,11 +50,19 @@ class Feature(Flag):
     MEM = auto()
     """The mem dialect, which MLIR cannot read. Where it is allowed, every program has it."""
     TABLES = auto()
-    """Buffers that hold buffers. Deallocation may leave what they hold unfreed."""
+    """Buffers that hold buffers."""
     GLOBAL_TABLE = auto()
     ADDRESSES = auto()
     METADATA = auto()
     TENSORS = auto()
+    PUBLIC_CALLEES = auto()
+    INDIRECT_CALLS = auto()
+    ASYNC = auto()
+    LAUNCHES = auto()
+    EXTENTS = auto()
+    """Sizes that are hard to bound, huge buffers that are never made, and odd layouts."""
+    RISKS = auto()
+    """Any buffer may be freed, stored, reallocated or on the stack. It needs `repair.repaired`."""
 
 
 class Signature(NamedTuple):
@@ -68,6 +78,8 @@ class Program:
     palette: list[str]
     """The types that pass through joins. They are few, so that buffers often meet."""
     functions: list[Signature] = field(default_factory=list)
+    is_terse: bool = False
+    """It seldom calls for a decision, so it is short, and analyses can see through more of it."""
 
 
 @dataclass
@@ -121,6 +133,30 @@ class Scope(Writer):
     def constant(self, number, kind="index"):
         return self.function.constants.setdefault((number, kind), f"%{kind}_{number}")
 
+    def arith(self, op, left, right, kind="index"):
+        """Of values or numbers."""
+        left, right = (v if isinstance(v, str) else self.constant(v, kind) for v in (left, right))
+        return self.define(f"arith.{op} {left}, {right} : {kind}")
+
+    def emit_risky(self, line, fallback=""):
+        self.emit(f"{line}{FALLBACK} {fallback}")
+
+    def define_risky(self, op, fallback):
+        name = self.name()
+        self.emit_risky(f"{name} = {op}", f"{name} = {fallback}")
+        return name
+
+    def emit_free(self, dialect, buffer):
+        line = f"{'mem.free' if dialect == 'mem' else f'{dialect}.dealloc'} {typed([buffer])}"
+        return self.emit_risky(line) if self.has(Feature.RISKS) else self.emit(line)
+
+    def reallocate(self, old):
+        kinds = f"{old.type} to {DYNAMIC}"
+        op = f"memref.realloc {old.name}({self.size()}) : {kinds}"
+        if self.has(Feature.RISKS):
+            return Value(self.define_risky(op, f"memref.cast {old.name} : {kinds}"), DYNAMIC)
+        return Value(self.define(op), DYNAMIC)
+
     def write_statements(self, size):
         """Spend `size` on statements. One with regions spends a share of it inside them."""
         while size > 0:
@@ -149,6 +185,9 @@ class Scope(Writer):
         if self.parallel:
             limit = self.constant(self.rng.randint(1, 2))
             self.conditions.append(self.define(f"arith.cmpi ult, {self.index()}, {limit} : index"))
+        elif self.program.is_terse and not (self.in_loop and self.chance(0.5)):
+            bit = self.constant(self.rng.randrange(4)) if self.chance(0.5) else self.index()
+            self.conditions.append(self.define(f"memref.load %tape[{bit}] : memref<64xi1>"))
         else:
             self.conditions.append(self.flip())
         return self.conditions[-1]
@@ -156,7 +195,7 @@ class Scope(Writer):
     def index(self):
         if self.chance(0.15):
             return self.constant(self.rng.randrange(4))
-        if self.parallel or self.chance(0.25):
+        if self.parallel or self.chance(0.85 if self.program.is_terse else 0.25):
             return self.rng.choice(self.indices)
         self.indices.append(self.roll())
         return self.indices[-1]
@@ -219,6 +258,8 @@ class Scope(Writer):
         return "gpu" if self.has(Feature.DEVICE) and self.chance(0.4) else "memref"
 
     def size(self):
+        if self.has(Feature.EXTENTS) and self.chance(0.6):
+            return hard_size(self)
         return self.define(f"arith.addi {self.index()}, {self.constant(4)} : index")
 
     def allocate(self, kind, op=None):
@@ -226,6 +267,8 @@ class Scope(Writer):
         op = op or f"{self.allocator()}.alloc"
         sizes = self.size() if kind == DYNAMIC else ""
         settings = ' {allocator = "naive"}' if op == "mem.alloc" and self.chance(0.3) else ""
+        if op == "memref.alloc" and self.has(Feature.EXTENTS) and self.chance(0.3):
+            settings = f" {{alignment = {self.rng.choice([32, 64, 256])}}}"
         return self.fill(Value(self.define(f"{op}({sizes}){settings} : {kind}"), kind))
 
     def fill(self, buffer):
@@ -238,6 +281,12 @@ class Scope(Writer):
         return buffer
 
     def slot(self, table, at=None):
+        if at is None and self.chance(0.25):
+            return f"{table.name}[{self.arith('remui', self.index(), 2)}] : {TABLE}"
+        if at is None and self.chance(0.2):
+            kind = f"memref<1x{PLAIN}, strided<[1], offset: 1>>"
+            view = self.define(f"memref.subview {table.name}[1] [1] [1] : {TABLE} to {kind}")
+            return f"{view}[{self.constant(0)}] : {kind}"
         at = self.rng.choice([0, 0, 1]) if at is None else at
         return f"{table.name}[{self.constant(at)}] : {TABLE}"
 
