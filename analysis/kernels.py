@@ -1,6 +1,6 @@
 """The kernels of a module, and what is known of how they are launched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import BlockArgument, Operation, Region, SSAValue
@@ -8,11 +8,11 @@ from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 from ..dialects.builders import constant_int
 from ..dialects.launch_bounds import Sizes, known_sizes
 from ..dialects.models.gpu_kernels import declared_buffers, is_marked_kernel
-from ..interfaces import Attributions, CallOpInterface, FunctionOpInterface, LaunchOpInterface
+from ..interfaces import Attributions, FunctionOpInterface, LaunchOpInterface
 from ..interfaces.calls import signature_of
 from ..interfaces.launch import is_inline_launch
 from ..interfaces.walking import walk
-from .call_graph import CallGraph, ops_within
+from .call_graph import CallGraph, CallTarget, ops_within
 from .control_flow import body_of
 from .graphs import reachable
 
@@ -56,14 +56,6 @@ class Kernel:
         return declared_buffers(self.op, len(self.parameters))
 
     @property
-    def first_private(self) -> int:
-        return len(self.body.blocks[0].args) - len(self.attributions.private)
-
-    @property
-    def first_shared(self) -> int:
-        return self.first_private - len(self.attributions.workgroup)
-
-    @property
     def regions(self) -> list[Region]:
         return [self.body, *map(body_of, self.callees)]
 
@@ -102,13 +94,24 @@ def _launched_sizes(launch: Operation, level: str) -> Sequence[SSAValue]:
     return model.grid(launch) if level == "grid" else model.block(launch)
 
 
-def _kernel(calls: CallGraph, op: Operation, launches: list[Operation]) -> Kernel:
-    def callees(caller: Operation) -> list[Operation]:
-        inner = (each for each in ops_within(caller) if CallOpInterface.of(each))
-        return [target for call in inner for target in calls.targets(call)]
+def functions_run_by(
+    ops: Iterable[Operation], calls: CallGraph, ignored: Container[Operation] = ()
+) -> list[Operation]:
+    """The functions with bodies that the calls among `ops` may run, at any depth."""
 
+    def targets_of(ops: Iterable[Operation]) -> list[CallTarget]:
+        return [calls.target[op] for op in ops if op in calls.target and op not in ignored]
+
+    def called(target: CallTarget) -> list[CallTarget]:
+        return targets_of(op for function in target.functions for op in calls.calls[function])
+
+    targets = reachable(targets_of(ops), called)
+    return list(dict.fromkeys(function for target in targets for function in target.functions))
+
+
+def _kernel(calls: CallGraph, op: Operation, launches: list[Operation]) -> Kernel:
     grid, block = (_sizes(op, level, launches) for level in ("grid", "block"))
-    return Kernel(op, grid, block, list(reachable(callees(op), callees)), launches)
+    return Kernel(op, grid, block, functions_run_by(ops_within(op), calls), launches)
 
 
 def _sizes(op: Operation, level: str, launches: list[Operation]) -> Sizes:

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from ..dialects.builders import PREDICATES, Size, constant_int
-from ..dialects.common import number, shape_of
+from ..dialects.builders import Size
+from ..dialects.common import shape_of
 from . import integer_expressions as decoded
 from .integer_expressions import INDEX_BITS, UNSIGNED, WRAP, Apply, Comparison, Expression, Select
 
@@ -75,14 +75,6 @@ class Polynomial:
 
 
 ZERO, ONE = Polynomial.constant(0), Polynomial.constant(1)
-
-
-def compares(op: Operation, predicate: str, constant: int) -> bool:
-    return (
-        op.name == "arith.cmpi"
-        and PREDICATES[number(op, "predicate")] == predicate
-        and constant_int(op.operands[1]) == constant
-    )
 
 
 class Polynomials(ABC):

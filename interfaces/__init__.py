@@ -21,7 +21,20 @@ from .execution import ExecutableOpInterface, RunRegion
 from .launch import Attributions, LaunchOpInterface
 from .loops import AffineBound, CarriedValue, Induction, LoopLikeOpInterface
 from .threads import BarrierOpInterface, CollectiveOpInterface, QueuedOpInterface, ThreadScope
-from .views import Likeness, Selection, SelectLikeOpInterface, View, ViewLikeOpInterface
+from .views import (
+    ByteShift,
+    Geometry,
+    GetGlobalOpInterface,
+    Likeness,
+    Permutation,
+    Reinterpretation,
+    Reshape,
+    Selection,
+    SelectLikeOpInterface,
+    Subset,
+    View,
+    ViewLikeOpInterface,
+)
 
 __all__ = [
     "Access",
@@ -34,6 +47,7 @@ __all__ = [
     "BranchOpInterface",
     "BufferBuilder",
     "BufferizableOpInterface",
+    "ByteShift",
     "CallOpInterface",
     "CarriedValue",
     "CollectiveOpInterface",
@@ -42,6 +56,8 @@ __all__ = [
     "Effect",
     "ExecutableOpInterface",
     "FunctionOpInterface",
+    "Geometry",
+    "GetGlobalOpInterface",
     "Guard",
     "Induction",
     "LaunchOpInterface",
@@ -51,13 +67,17 @@ __all__ = [
     "MemorySpace",
     "OpError",
     "OpInterface",
+    "Permutation",
     "QueuedOpInterface",
     "RegionBranchOpInterface",
+    "Reinterpretation",
+    "Reshape",
     "ReturnOpInterface",
     "RunRegion",
     "SelectLikeOpInterface",
     "Selection",
     "Slice",
+    "Subset",
     "TaggedTransferOpInterface",
     "TensorUse",
     "ThreadScope",

@@ -65,6 +65,12 @@ class LoopLikeOpInterface(OpInterface, ABC):
         return list(map(CarriedValue, *groups, op.results))
 
 
+def is_counted_loop(op: Operation) -> bool:
+    """Whether it runs its iterations in order along one dimension, as `scf.for` does."""
+    model = LoopLikeOpInterface.of(op)
+    return model is not None and not model.is_parallel(op) and len(model.inductions(op)) == 1
+
+
 def induction_of(value: SSAValue) -> Induction | None:
     """If `value` is an induction variable."""
     loop = value.block.parent_op() if isinstance(value, BlockArgument) else None

@@ -8,8 +8,10 @@ from math import prod
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
+from ..analysis.alias_analysis import AliasAnalysis
 from ..analysis.call_graph import CallGraph
 from ..analysis.control_flow import body_of
+from ..analysis.function_summary import FunctionSummaries, ModRef
 from ..analysis.kernels import Kernel, find_kernels
 from ..dialects.common import element_type
 from ..dialects.launch_bounds import max_threads
@@ -26,7 +28,6 @@ from .kernel_source import KernelSource, Language, Parameter, Part
 from .languages import ALIASING, SPELLINGS
 from .names import Names
 from .ops import control, storage, textures, threads
-from .usage import Usage, usage_of
 from .values import Buffer, Held, Inexpressible, dynamic_fields, memref, scalar_of
 from .writer import Line, Resource, Writer, declarator, located, refuse_texture
 
@@ -34,7 +35,7 @@ _INLINED = ("arith.constant", "index.constant", "index.bool.constant", "ub.poiso
 _WIDTH = 100
 _CUDA_STATIC_SHARED_BYTES = 48 << 10
 _DYNAMIC_ALIGNMENT = 16
-_QUALIFIERS = {Usage.WRITE: "write_only", Usage.READ | Usage.WRITE: "read_write"}
+_QUALIFIERS = {ModRef.WRITE: "write_only", ModRef.READ_WRITE: "read_write"}
 
 
 def _signature(head: str, parameters: Sequence[str]) -> str:
@@ -67,6 +68,10 @@ class Unit:
         return self.target.warp_size
 
     @cached_property
+    def summaries(self) -> FunctionSummaries:
+        return FunctionSummaries(AliasAnalysis(self.calls))
+
+    @cached_property
     def _ops(self) -> list[Operation]:
         return [op for kernel in self.kernels for op in kernel.walk()]
 
@@ -95,7 +100,7 @@ class Unit:
     def widenable(self) -> set[Operation]:
         """The warp barriers that whole blocks reach."""
         barriers = {op for op in self._ops if threads.is_warp_barrier(op)}
-        return reached_by_whole_blocks(barriers, self.kernels, self.calls)
+        return reached_by_whole_blocks(barriers, self.kernels, self.summaries.aliases)
 
     def element(self, type_: Attribute) -> str:
         """The C type that a buffer's pointer points to."""
@@ -220,7 +225,8 @@ class Unit:
             writer.held[value] = [scalar.loaded(Code(name))]
             parameter = Parameter(name, Part.SCALAR, value, dtype=scalar.dtype)
             return [(f"{scalar.stored} {name}", parameter)]
-        usage, space, first = usage_of(value, kernel, self.calls), GLOBAL, Part.POINTER
+        usage = self.summaries.mod_ref(kernel.op, value) & ModRef.READ_WRITE
+        space, first = GLOBAL, Part.POINTER
         if is_texture(value.type):
             textures.image_of(writer, value)
             if self.spelling.language == "opencl":
@@ -229,7 +235,7 @@ class Unit:
         (text, name), *rest = self._parameters(writer, value, space)
         fields = zip(rest, dynamic_fields(memref(value.type))[1:], strict=True)
         return [
-            (text, Parameter(name, first, value, is_written=Usage.WRITE in usage)),
+            (text, Parameter(name, first, value, is_written=ModRef.WRITE in usage)),
             *(
                 (text, Parameter(name, part, value, at, "int64"))
                 for (text, name), (part, at) in fields

@@ -185,7 +185,10 @@ class Solver:
                 add(f"{distance} = 0")
             else:
                 add(f"{-earlier.width} < {distance} < {later.width}")
-        if earlier.base.space == WARP and geometry.warp is not None:
+        if (
+            earlier.base.memory.spaces | later.base.memory.spaces <= {WARP}
+            and geometry.warp is not None
+        ):
             add(f"{term(geometry.warp, 0)} = {term(geometry.warp, 1)}")
         if loop := timing.loop:
             test = "=" if timing.is_next_trip else ">="

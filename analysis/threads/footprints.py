@@ -10,6 +10,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...dialects.common import element_type, made_by
+from ...dialects.spaces import GLOBAL
 from ...interfaces import (
     Access,
     AllocationOpInterface,
@@ -19,10 +20,12 @@ from ...interfaces import (
     MemoryAccessOpInterface,
     OpError,
     RegionBranchOpInterface,
+    TaggedTransferOpInterface,
     Transfer,
     ViewLikeOpInterface,
     is_buffer,
 )
+from ...interfaces.loops import is_counted_loop
 from ...interfaces.threads import (
     SYNCHRONISED_ATTRIBUTE,
     BarrierOpInterface,
@@ -30,7 +33,7 @@ from ...interfaces.threads import (
     QueuedOpInterface,
     ThreadScope,
 )
-from ..aliasing import Aliasing
+from ..alias_analysis import AliasAnalysis, is_table
 from ..control_flow import body_of
 from ..integer_expressions import (
     Dimension,
@@ -41,11 +44,14 @@ from ..integer_expressions import (
 )
 from ..kernels import Kernel
 from ..recurrences import as_while_loop
-from ..speculation import has_no_effect, is_pure
+from ..speculation import has_no_effect, is_known_pure
 from ..uniformity import Uniformity
+from ..unknown_ops import has_unknown_effects
+from ..value_flow import is_plain_data
 from .integers import Geometry, Integers
 from .loops import counted_loop, parallel_bounds, while_loop
-from .places import Base, Memories, Places, Window
+from .memories import ANYWHERE, Memories, unknown_memory
+from .places import Base, Places, Window, anywhere_in
 from .terms import ALWAYS, Algebra, Formula, Term, all_of, any_of, at_least, below, equal, negated
 from .tree import Barrier, Domain, Footprint, Footprints, Group, Loop, Node, Touch, walk
 
@@ -64,16 +70,16 @@ class KernelAccesses:
     def __init__(
         self,
         kernel: Kernel,
-        aliasing: Aliasing,
+        aliases: AliasAnalysis,
         scope: ThreadScope,
         warp_size: int,
         covers: Callable[[str], bool],
     ) -> None:
-        self.calls, self.scope, self.covers = aliasing.calls, scope, covers
-        self.uniformity = Uniformity(kernel, self.calls, scope)
+        self.calls, self.scope, self.covers = aliases.calls, scope, covers
+        self.uniformity = Uniformity(kernel, aliases, scope)
         self.algebra = Algebra()
         self.geometry = Geometry(self.algebra, kernel, scope, warp_size)
-        self.memories = Memories(aliasing, kernel)
+        self.memories = Memories(aliases, kernel)
         self.bases: dict[Hashable, Base] = {}
         self.queued: dict[Hashable, Footprints] = {}
         self.computed: set[Hashable] = set()
@@ -96,7 +102,7 @@ class KernelAccesses:
         """With nothing that ties it to the present trip of any loop."""
         base = footprint.base
         if base.depth:
-            base = Base(base.memories, base.space, False)
+            base = Base(base.memory, False)
         position = tuple(map(self.algebra.from_any_trip, footprint.position))
         domain = Domain()
         for formula in footprint.domain.formulas:
@@ -111,6 +117,8 @@ class Frame:
         self._kernel, self.domain = kernel, domain
         self.integers = Integers(kernel.algebra, kernel.geometry, kernel.uniformity)
         self.places = Places(self.integers, kernel.memories, kernel.bases)
+        self._lent: dict[Block | None, dict[SSAValue, None]] = {}
+        """What the ops of each block that are not understood have been given so far."""
         self._loaded_from: dict[SSAValue, Sequence[Term]] = {}
 
     def block(self, block: Block, given: Formula | None = ALWAYS) -> list[Node]:
@@ -163,10 +171,9 @@ class Frame:
         return window.sizes[dimension.position] if is_known else None
 
     def _with_regions(self, op: Operation) -> Iterator[Node]:
-        model = LoopLikeOpInterface.of(op)
-        if model and not model.is_parallel(op) and len(model.inductions(op)) == 1:
+        if is_counted_loop(op):
             self._kernel.runs.setdefault(op, []).append(self.integers)
-            loop = counted_loop(self, op, model)
+            loop = counted_loop(self, op)
         elif parts := as_while_loop(op):
             loop = while_loop(self, parts)
         else:
@@ -273,7 +280,7 @@ class Frame:
             return
         for parameter, argument in zip(block.args, model.arguments(op), strict=False):
             inner.copy(parameter, argument, self)
-        inner.places.arguments = dict(inner.places.places)
+        inner.places.arguments = {each: inner.places.memory(each) for each in inner.places.places}
         nodes = inner.block(block)
         assert block.last_op is not None
         for result, value in zip(op.results, block.last_op.operands, strict=False):
@@ -301,7 +308,7 @@ class Frame:
             kernel.waits.append((wait := Touch(op, {}, {}), queued.queue(op)))
             yield wait
             return
-        accesses = list(() if SYNCHRONISED_ATTRIBUTE in op.attributes else _accesses(op))
+        accesses = list(() if SYNCHRONISED_ATTRIBUTE in op.attributes else self._accesses(op))
         kernel.has_hidden_effects |= _may_hide_effects(op, accesses)
         by_access = [(access, list(self._footprints(op, access))) for access in accesses]
         found = {each: op for _, footprints in by_access for each in footprints}
@@ -309,7 +316,7 @@ class Frame:
             return
         for each in found:
             if each.effect is not Effect.READ and not self._is_moved(accesses[0].value, each):
-                kernel.computed |= each.base.memories
+                kernel.computed |= each.base.memory.names
         if queued:
             in_flight = kernel.queued.setdefault(queued.queue(op), {})
             in_flight |= {kernel.from_any_trip(each): op for each in found}
@@ -320,9 +327,28 @@ class Frame:
             if first.effect is Effect.WRITE and access.extent is None:
                 touch.stored = lambda: self._determinants(value)
             elif first.effect is Effect.READ and not others and first.base.is_uniform:
-                is_given = kernel.computed.isdisjoint(first.base.memories)
+                is_given = kernel.computed.isdisjoint(first.base.memory.names)
                 self._loaded_from |= {value: first.position} if is_given else {}
         yield touch
+
+    def _accesses(self, op: Operation) -> Sequence[Access]:
+        """An op that does not list them may write all that it is given."""
+        if model := MemoryAccessOpInterface.of(op):
+            return model.accesses(op)
+        if not _may_hide_effects(op, ()):
+            return ()
+        objects = self._kernel.memories.aliases.object_set
+        given = dict.fromkeys(
+            each
+            for each in op.operands
+            if is_buffer(each.type)
+            or _is_pointer(each)
+            or (integer_width(each.type) and objects(each))
+        )
+        if has_unknown_effects(op) or TaggedTransferOpInterface.of(op):
+            # The work that one such op starts may go on until a later one.
+            given = self._lent[op.parent] = self._lent.get(op.parent, {}) | given
+        return [Access(each, Effect.WRITE) for each in given]
 
     def _overlaps(
         self, by_access: Sequence[tuple[Access, list[Footprint]]]
@@ -335,7 +361,8 @@ class Frame:
             # trusted with that. Nor may operands that all threads share overlap, unless equal.
             is_common = is_uniform(read.buffer) and is_uniform(write.buffer)
             if (read.buffer is write.buffer) == is_common or read.indices or write.indices:
-                yield from product(reads, writes)
+                pairs = product(reads, writes)
+                yield from ((r, w) for r, w in pairs if r.base.memory.may_overlap(w.base.memory))
 
     def _is_moved(self, value: SSAValue | None, store: Footprint) -> bool:
         """Whether a store only moves the caller's data, each element to a place of its own."""
@@ -348,7 +375,7 @@ class Frame:
         return target <= source
 
     def _footprints(self, op: Operation, access: Access) -> Iterator[Footprint]:
-        if access.effect is Effect.FREE or not is_buffer(access.buffer.type):
+        if access.effect is Effect.FREE:
             return
         is_unordered = access.combiner in _COMMUTING and all(
             r.first_use is None for r in op.results
@@ -356,9 +383,12 @@ class Frame:
         commutes_with = (
             (access.combiner, element_type(access.buffer.type)) if is_unordered else None
         )
-        for when, window in self.places.place(access.buffer):
-            base = window.base
-            if base.memories and self._kernel.covers(base.space):
+        place = self.places.place(access.buffer)
+        if is_table(access.buffer) and not MemoryAccessOpInterface.of(op):
+            place += ((ALWAYS, anywhere_in(unknown_memory(GLOBAL))),)
+        for when, window in place:
+            base, covers = window.base, self._kernel.covers
+            if ANYWHERE in base.memory.names or any(map(covers, base.memory.spaces)):
                 indices, within = self._indices(access, window)
                 domain = self.domain.given(when).given(within)
                 position = window.at(indices)
@@ -395,7 +425,9 @@ class Frame:
             elif value in self._loaded_from:
                 found += self._loaded_from[value]
             elif (
-                isinstance(value, OpResult) and is_pure(value.op) and len(work) < _MAX_DETERMINANTS
+                isinstance(value, OpResult)
+                and is_known_pure(value.op)
+                and len(work) < _MAX_DETERMINANTS
             ):
                 work += [operand for operand in value.op.operands if operand not in work]
             else:
@@ -408,13 +440,9 @@ def _is_arbitrary(index: Term) -> bool:
     return not index.is_exact and all(a.is_uniform or not a.is_exact for a, _ in index.parts)
 
 
-def _accesses(op: Operation) -> Sequence[Access]:
-    if model := MemoryAccessOpInterface.of(op):
-        return model.accesses(op)
-    if op.next_op is None or ViewLikeOpInterface.of(op) or AllocationOpInterface.of(op):
-        return ()
-    buffers = [operand for operand in op.operands if is_buffer(operand.type)]
-    return [Access(buffer, Effect.WRITE) for buffer in buffers]
+def _is_pointer(value: SSAValue) -> bool:
+    """Such as `!llvm.ptr`, which has no class here. Other opaque types are taken to be data."""
+    return not is_plain_data(value.type) and ".ptr" in str(value.type)
 
 
 def _may_hide_effects(op: Operation, accesses: Sequence[Access]) -> bool:

@@ -25,7 +25,7 @@ from ..integer_expressions import (
     integer_width,
 )
 from ..kernels import Kernel
-from ..speculation import is_pure
+from ..speculation import is_known_pure
 from ..uniformity import Uniformity
 from .terms import (
     ZERO,
@@ -310,7 +310,9 @@ def compared(predicate: str, left: Term, right: Term) -> Formula:
 def _is_function(op: Operation) -> bool:
     """Whether its results follow from operands that are all integers."""
     values = *op.operands, *op.results
-    return bool(op.operands) and all(integer_width(each.type) for each in values) and is_pure(op)
+    return (
+        bool(op.operands) and all(integer_width(each.type) for each in values) and is_known_pure(op)
+    )
 
 
 def _bounds(type_: Attribute) -> tuple[float, float]:

@@ -34,8 +34,8 @@ _MAX_ROTATION = 8
 _MAX_SERIES = 16
 
 
-def counted_loop(frame: Frame, op: Operation, model: LoopLikeOpInterface) -> Loop:
-    """Of a sequential loop with one induction variable."""
+def counted_loop(frame: Frame, op: Operation) -> Loop:
+    model = LoopLikeOpInterface.required(op)
     integers, block, (induction,) = frame.integers, model.body(op), model.inductions(op)
     bounds = loop_range(induction, integers.is_natural)
     start, end, step = map(integers.evaluate, bounds)

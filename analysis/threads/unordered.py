@@ -9,7 +9,8 @@ from xdsl.ir import Operation
 
 from ...interfaces import Effect
 from .conflicts import Solver, Timing, is_comparable
-from .places import ANYWHERE, Base
+from .memories import ANYWHERE
+from .places import Base
 from .tree import Domain, Footprint, Footprints
 
 _FEW = 4
@@ -106,8 +107,8 @@ class Unordered:
             base = footprint.base
             if base not in self._filed:
                 self._filed[base] = {}
-                for memory in base.memories:
-                    self._bases.setdefault(memory, {})[base] = None
+                for name in base.memory.names:
+                    self._bases.setdefault(name, {})[base] = None
             if footprint.effect not in self._filed[base]:
                 self._filed[base][footprint.effect] = _Shapes()
             self._filed[base][footprint.effect].add(footprint, op)
@@ -125,20 +126,17 @@ class Unordered:
         return None
 
     def _sharing(self, base: Base) -> Iterable[Base]:
-        if ANYWHERE in base.memories:
-            return self._filed
-        found = {
-            each for memory in (*base.memories, ANYWHERE) for each in self._bases.get(memory, ())
-        }
-        return found if len(found) < 2 else [each for each in self._filed if each in found]
+        """In the order in which they were filed."""
+        names, near = base.memory.names, self._filed
+        if ANYWHERE not in names:
+            found = {each for name in (*names, ANYWHERE) for each in self._bases.get(name, ())}
+            near = found if len(found) < 2 else filter(found.__contains__, self._filed)
+        return [each for each in near if each.memory.may_overlap(base.memory)]
 
     def _candidates(
         self, other: Footprint, timing: Timing, is_earlier: bool
     ) -> Iterator[tuple[Footprint, Operation, bool]]:
         for base in self._sharing(other.base):
-            is_wild = ANYWHERE in base.memories or ANYWHERE in other.base.memories
-            if is_wild and base.space != other.base.space:
-                continue
             for effect, shapes in self._filed[base].items():
                 if effect is other.effect is Effect.READ:
                     continue

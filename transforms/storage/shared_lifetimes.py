@@ -12,20 +12,21 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.traits import IsTerminator, is_side_effect_free
 
-from ...analysis.aliasing import Aliasing
+from ...analysis.alias_analysis import AliasAnalysis, MemoryObject
 from ...analysis.call_graph import CallGraph
 from ...analysis.kernels import Kernel, find_kernels
 from ...analysis.threads.footprints import KernelAccesses
-from ...analysis.threads.places import ANYWHERE
+from ...analysis.threads.memories import ANYWHERE, Memory
 from ...analysis.threads.tree import Barrier, Footprint, Group, Loop, Node, Touch
+from ...analysis.unknown_ops import has_unknown_effects
 from ...dialects.builders import build
+from ...dialects.common import made_by
 from ...dialects.target import Target
 from ...interfaces import (
     CallOpInterface,
     Effect,
-    MemoryAccessOpInterface,
+    TaggedTransferOpInterface,
     ThreadScope,
     ViewLikeOpInterface,
     is_buffer,
@@ -34,13 +35,6 @@ from ...interfaces.threads import SYNCHRONISED_ATTRIBUTE, QueuedOpInterface
 from ...interfaces.walking import walk
 from ..threads.preparation import prepared
 from .shared_buffers import find_shared_memory
-
-_LOSING_TRACK = (
-    "memref.extract_aligned_pointer_as_index",
-    "builtin.unrealized_conversion_cast",
-    "memref.dma_start",
-    "affine.dma_start",
-)
 
 
 class Lifetime(NamedTuple):
@@ -68,11 +62,11 @@ def each_kernel(
     numbers = {kernel.op: at for at, kernel in enumerate(find_kernels(CallGraph(scratch)))}
     with prepared(scratch):
         calls = CallGraph(scratch)
-        aliasing = Aliasing(calls, lambda unit: unit in calls.calls)
+        aliases = AliasAnalysis(calls)
         for kernel in find_kernels(calls):
             if kernel.op in numbers and is_wanted(at := numbers[kernel.op]):
                 scope, size = ThreadScope.BLOCK, Target.of(kernel.op, warp_size=warp_size).warp_size
-                yield at, kernel, KernelAccesses(kernel, aliasing, scope, size, lambda _: True)
+                yield at, kernel, KernelAccesses(kernel, aliases, scope, size, lambda _: True)
 
 
 def shared_lifetimes(module: ModuleOp, warp_size: int | None) -> dict[int, list[Lifetime]]:
@@ -131,20 +125,20 @@ class _Timeline:
         }
 
     def _is_untracked(self, op: Operation) -> bool:
-        if SYNCHRONISED_ATTRIBUTE in op.attributes or op.name in _LOSING_TRACK:
-            return True
-        if op in self._accesses.calls.callee:
-            return not self._accesses.calls.targets(op)
-        return not (
-            MemoryAccessOpInterface.of(op)
-            or ViewLikeOpInterface.of(op)
-            or op.name.startswith(("scf.", "affine."))
-            or op.has_trait(IsTerminator, value_if_unregistered=False)
-            or is_side_effect_free(op)
-        )
+        """Whether the tree may not show when its buffers are in use."""
+        if (target := self._accesses.calls.target.get(op)) is not None:
+            return target.may_be_external
+        if view := ViewLikeOpInterface.of(op):
+            return not all(is_buffer(each.result.type) for each in view.views(op))
+        is_transfer = TaggedTransferOpInterface.of(op) is not None
+        return SYNCHRONISED_ATTRIBUTE in op.attributes or is_transfer or has_unknown_effects(op)
 
-    def _buffers(self, memories: frozenset[Hashable]) -> set[int]:
-        names = self._names if ANYWHERE in memories else memories
+    def _buffers(self, memory: Memory) -> set[int]:
+        if ANYWHERE in memory.names:
+            return set(self._names.values())
+        values = (each.value for each in memory.names if isinstance(each, MemoryObject))
+        reads = (made_by(value, "memref.get_global") for value in values if value)
+        names = (op.properties["name"] for op in reads if op)
         return {self._names[name] for name in names if name in self._names}
 
     def _sequence(
@@ -176,7 +170,7 @@ class _Timeline:
     def _touched(self, touch: Touch, always_runs: bool) -> dict[int, list[Footprint]]:
         found: dict[int, list[Footprint]] = {}
         for footprint in touch.starts:
-            for at in self._buffers(footprint.base.memories):
+            for at in self._buffers(footprint.base.memory):
                 found.setdefault(at, []).append(footprint)
         if model := QueuedOpInterface.of(touch.op):
             queue = model.queue(touch.op)
@@ -224,7 +218,9 @@ class _Timeline:
             return False
         (store,) = use.footprints
         anywhen = self._accesses.from_any_trip(store)
-        is_exact = len(store.base.memories) == 1 and all(term.is_exact for term in store.position)
+        is_exact = len(store.base.memory.names) == 1 and all(
+            term.is_exact for term in store.position
+        )
         return is_exact and (anywhen.base, anywhen.position) == (store.base, store.position)
 
 

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 from math import inf
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr, i32
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.threads.conflicts import Solver
+from ...dialects.builders import constant_int
 from ...dialects.target import Target
 from ...interfaces import OpError
 from ..rewriting import apply_pattern
+from ..threads.building import LocatedOps
 from ..threads.placement import place_barriers
 from ..threads.sync import ThreadSync
-from .shared_buffers import SharedMemory, find_shared_memory
+from .shared_buffers import SharedMemory, dynamic_bytes, find_shared_memory
 from .shared_lifetimes import each_kernel, scratch_copy, shared_lifetimes
 from .shared_plans import Layout, Layouts
 from .shared_views import ApplyLayouts
@@ -43,7 +47,23 @@ class MergeSharedMemory(ModulePass):
                 raise layouts.overflow(best, self.capacity)
             chosen[at] = best
         _apply(memories, chosen)
+        for memory in find_shared_memory(op) if self.capacity is not None else ():
+            _check_at_launch(memory, self.capacity or 0)
         ThreadSync(warp_size=self.warp_size).apply(ctx, op)
+
+
+def _check_at_launch(memory: SharedMemory, capacity: int) -> None:
+    """Count the sizes that only the run decides."""
+    for op in memory.unbounded:
+        message = "cannot count this buffer towards the capacity, since nothing bounds its size"
+        raise OpError(op, message, "bound the size, or make it a product of the kernel's arguments")
+    room = min(capacity - memory.bytes + memory.dynamic_end, (1 << 31) - 1)
+    for launch in memory.kernel.launches:
+        if isinstance(size := dynamic_bytes(launch), SSAValue) and constant_int(size) is None:
+            ops = LocatedOps(launch.location)
+            message = StringAttr(f"this launch needs over {capacity} bytes of shared memory")
+            ops.add("cf.assert", [ops.compare("ule", size, ops.constant(room, i32))], msg=message)
+            Rewriter.insert_op(ops, InsertPoint.before(launch))
 
 
 def fit_shared_memory(module: ModuleOp, stated_limit: int | None, warp_size: int | None) -> bool:

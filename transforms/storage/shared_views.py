@@ -3,15 +3,11 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import reduce
-from itertools import count
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     IntegerAttr,
     MemRefType,
-    StringAttr,
-    SymbolRefAttr,
-    UnitAttr,
     i8,
     i32,
     i64,
@@ -19,20 +15,17 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
-from ...dialects.builders import Ops, Size, build
+from ...dialects.builders import Ops, Size
 from ...dialects.gpu import AddressSpace, AddressSpaceAttr
-from ...interfaces import CallOpInterface
-from ...interfaces.branching import SEGMENT_SIZES, extend_operands, int_array, operand_segment
-from ...interfaces.symbols import symbol_name
+from ...interfaces import LaunchOpInterface
+from ...interfaces.calls import arguments_of
 from ..rewriting import erase_unused, insert
-from ..threads.attributions import add_shared_buffer, remove_shared_buffers
+from ..threads.attributions import add_shared_buffer, add_shared_global, remove_shared_buffers
 from .shared_buffers import DYNAMIC, STATIC, SharedBuffer, SharedMemory, sizes_of
 from .shared_plans import Layout
 
-_DYNAMIC_SIZE_SEGMENT = 10
 _ATTRIBUTION_ALIGNMENT = 16
 """What the CUDA and OpenCL sources give an attribution."""
 _DYNAMIC_TYPE = MemRefType(
@@ -49,14 +42,16 @@ class ApplyLayouts(RewritePattern):
         moved = {memory.buffers[at]: offset for at, offset in sorted(layout.offsets.items())}
         static = [buffer for buffer in moved if buffer.pool == STATIC]
         dynamic = _DynamicMemory(memory, layout)
-        arena = _arena(rewriter, memory, static, layout.sizes[STATIC]) if static else None
-        if len(static) < len(moved):
-            for launch in memory.launches:
-                dynamic.resize(rewriter, launch)
         leading = memory.kernel.body.blocks[0].first_op
         assert leading is not None
+        arena = _arena(memory, static, layout.sizes[STATIC]) if static else None
+        if len(static) < len(moved):
+            for launch in memory.kernel.launches:
+                dynamic.resize(rewriter, launch)
         replaced: list[SSAValue] = []
         for buffer, offset in moved.items():
+            for free in buffer.frees:
+                rewriter.erase(free)
             for value, start in buffer.members.items():
                 ops = Ops()
                 if arena and buffer.pool == STATIC:
@@ -67,10 +62,6 @@ class ApplyLayouts(RewritePattern):
                 view = _view(ops, storage, shift, value)
                 owner = value.owner if isinstance(value.owner, Operation) else None
                 insert(rewriter, ops, InsertPoint.before(owner or leading), buffer.op.location)
-                for user in [use.operation for use in value.uses]:
-                    if user.name == "memref.dealloc":
-                        user.detach()
-                        user.erase()
                 rewriter.replace_all_uses_with(value, view)
                 view.name_hint = value.name_hint
                 replaced.append(value)
@@ -95,7 +86,7 @@ def _view(ops: Ops, storage: SSAValue, shift: Size, like: SSAValue) -> SSAValue:
 
 
 def _arena(
-    rewriter: PatternRewriter, memory: SharedMemory, buffers: list[SharedBuffer], size: int
+    memory: SharedMemory, buffers: list[SharedBuffer], size: int
 ) -> Callable[[Ops], SSAValue]:
     """An attribution, or a global if a callee needs it or no attribution can be aligned so."""
     kernel, values = memory.kernel, [value for buffer in buffers for value in buffer.members]
@@ -111,22 +102,8 @@ def _arena(
     if kernel.is_inline:
         # MLIR's outlining leaves the global on the host too, where it lowers only a numbered space.
         type_ = MemRefType(i8, [size], memory_space=IntegerAttr(3, i64))
-    function = kernel.op
-    while (parent := function.parent_op()) is not None and not parent.has_trait(SymbolTable):
-        function = parent
-    assert function.parent is not None
-    taken, stem = set(map(symbol_name, function.parent.ops)), symbol_name(function) or "kernel"
-    name = next(each for n in count() if (each := f"{stem}_arena{n or ''}") not in taken)
-    symbol = build(
-        "memref.global",
-        sym_name=StringAttr(name),
-        sym_visibility=StringAttr("private"),
-        type=type_,
-        initial_value=UnitAttr(),
-        alignment=IntegerAttr(alignment, i64),
-    )
-    insert(rewriter, [symbol], InsertPoint.before(function), kernel.op.location)
-    return lambda ops: ops.value("memref.get_global", (), type_, name=SymbolRefAttr(name))
+    name = add_shared_global(kernel, type_, alignment)
+    return lambda ops: ops.value("memref.get_global", (), type_, name=name)
 
 
 class _DynamicMemory:
@@ -161,9 +138,8 @@ class _DynamicMemory:
         def on_host(factor: SSAValue) -> SSAValue:
             if self._kernel.is_inline:
                 return factor
-            model = CallOpInterface.of(launch)
-            assert model is not None and isinstance(factor, BlockArgument)
-            return model.arguments(launch)[factor.index]
+            assert isinstance(factor, BlockArgument)
+            return arguments_of(launch)[factor.index]
 
         ops = Ops()
         end = self._start(ops, None, on_host)
@@ -173,8 +149,7 @@ class _DynamicMemory:
             else ops.value("arith.index_cast", [end], i32)
         )
         insert(rewriter, ops, InsertPoint.before(launch), launch.location)
-        if old := list(operand_segment(launch, _DYNAMIC_SIZE_SEGMENT)):
-            launch.operands[sum(int_array(launch, SEGMENT_SIZES)[:_DYNAMIC_SIZE_SEGMENT])] = size
-            erase_unused(rewriter, old)
-        else:
-            extend_operands(launch, [size], _DYNAMIC_SIZE_SEGMENT)
+        model = LaunchOpInterface.required(launch)
+        old = model.dynamic_shared_bytes(launch)
+        model.set_dynamic_shared_bytes(launch, size)
+        erase_unused(rewriter, [old] if old else [])

@@ -1,13 +1,12 @@
 """Making all threads of a kernel reach the ops that need all of them, such as barriers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
-from ...analysis.aliasing import Aliasing
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph
 from ...analysis.graphs import reachable
 from ...analysis.kernels import Kernel, find_kernels
@@ -16,6 +15,7 @@ from ...analysis.uniformity import Uniformity
 from ...dialects.gpu import Reduction, ReductionAttr
 from ...dialects.target import Target
 from ...interfaces import CallOpInterface, OpError, ThreadScope, op_name
+from ...interfaces.loops import is_counted_loop
 from ...interfaces.walking import walk
 from .building import LocatedOps
 from .inlining import inline_call
@@ -23,10 +23,9 @@ from .plain_forms import lower_affine, lower_switch
 from .predication import Predication
 from .structuring import structure
 
-_MENDABLE = {
-    *("scf.if", "scf.for", "scf.while", "scf.index_switch", "scf.execute_region"),
-    *("affine.if", "affine.for", "memref.alloca_scope"),
-}
+_PREDICATED = "scf.if", "scf.for", "scf.while"
+_UNCONDITIONAL = "scf.execute_region", "memref.alloca_scope"
+_LOWERED = "scf.index_switch", "affine.if"
 
 OnGuarded = Callable[[Operation, SSAValue], None]
 
@@ -49,9 +48,9 @@ def converge(
     while pending:
         # All kernels take a step on one analysis of the module, made before any of them changes.
         calls = CallGraph(module)
-        aliasing = cache(partial(Aliasing, calls, calls.calls.__contains__))
+        aliases = AliasAnalysis(calls)
         kernels = [kernel for kernel in find_kernels(calls) if kernel.op in pending]
-        steps = [step for each in kernels if (step := pending[each.op].plan(each, calls, aliasing))]
+        steps = [step for each in kernels if (step := pending[each.op].plan(each, aliases))]
         pending = {step.kernel.op: pending[step.kernel.op] for step in steps}
         changed.update(pending)
         touched: set[Region] = set()
@@ -84,21 +83,19 @@ class _Convergence:
         self._votes: set[Operation] = set()
         self._needs_trips = False
 
-    def plan(
-        self, kernel: Kernel, calls: CallGraph, aliasing: Callable[[], Aliasing]
-    ) -> _Step | None:
+    def plan(self, kernel: Kernel, aliases: AliasAnalysis) -> _Step | None:
         """None once all threads reach the needed ops."""
         needed = {op for op in kernel.walk() if op in self._votes or self._needs_all(op)}
         if not needed:
             return None
-        uniformity = Uniformity(kernel, calls, self._scope)
+        uniformity = Uniformity(kernel, aliases, self._scope)
         if all(map(uniformity.is_convergent, needed)):
             return None
         accesses = None
         if self._needs_trips:
             size = Target.of(kernel.op, warp_size=self._warp_size).warp_size
-            accesses = KernelAccesses(kernel, aliasing(), self._scope, size, lambda _: False)
-        return _Step(kernel, needed, _holders(kernel, calls, needed), uniformity, accesses)
+            accesses = KernelAccesses(kernel, aliases, self._scope, size, lambda _: False)
+        return _Step(kernel, needed, _holders(kernel, aliases.calls, needed), uniformity, accesses)
 
     def take(self, step: _Step, calls: CallGraph) -> Sequence[Region]:
         """Gives the bodies that may have changed."""
@@ -185,7 +182,8 @@ def _simplify(
     """Leave no calls or switches around needed ops, and no affine ops. Whether there were any."""
     work = list(filter(CallOpInterface.of, inner))
     for op in inner:
-        if op.name not in _MENDABLE and not CallOpInterface.of(op):
+        is_known = op.name in (*_PREDICATED, *_UNCONDITIONAL, *_LOWERED) or is_counted_loop(op)
+        if not (is_known or CallOpInterface.of(op)):
             raise OpError(
                 op,
                 f"all threads must meet within '{op_name(op)}', which cannot be restructured",
@@ -206,7 +204,9 @@ def _simplify(
             )
         if callee in holders:
             work += filter(_is_direct, inline_call(call, callee))
-    changed |= lower_affine(roots)
+    changed |= lower_affine(
+        roots, also=[op for op in inner if is_counted_loop(op) and op.name != "scf.for"]
+    )
     for op in switches:
         lower_switch(op)
     return changed

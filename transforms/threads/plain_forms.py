@@ -1,4 +1,4 @@
-"""Affine ops and switches in terms of scf.if, scf.for, arith and memref.
+"""Affine ops, switches and other people's loops in terms of scf.if, scf.for, arith and memref.
 
 An affine op accepts only indices that are defined in certain places, so it cannot stay as it is
 when the control flow around it changes.
@@ -8,48 +8,43 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-    AffineExpr,
-)
 
 from ...analysis.allocators import nested_ops
-from ...dialects.arith_names import ARITH_OF_AFFINE
-from ...dialects.common import fold_affine
-from ...interfaces.branching import operand_segment
-from .building import LocatedOps, substitute, terminator_of
+from ...analysis.integer_expressions import (
+    Apply,
+    Expression,
+    affine_expression,
+    definition,
+    loop_range,
+    map_results,
+)
+from ...dialects.builders import INDEX
+from ...interfaces import LoopLikeOpInterface
+from .building import LocatedOps, substitute, take_body, terminator_of
 
 _COMPARISONS = {"eq": "eq", "ge": "sge", "le": "sle"}
 
 
-def lower_affine(ops: Iterable[Operation]) -> bool:
-    """Within `ops` too, which are in a block."""
-    found = [op for op in nested_ops(list(ops)) if op.name in _LOWERINGS]
+def lower_affine(ops: Iterable[Operation], also: Iterable[Operation] = ()) -> bool:
+    """Within `ops` too, which are in a block. `also` are more counted loops among those."""
+    loops = set(also)
+    found = [op for op in nested_ops(list(ops)) if op.name in _LOWERINGS or op in loops]
     for op in found:
         new = LocatedOps(op.location)
-        substitute(op, new, _LOWERINGS[op.name](new, op))
+        substitute(op, new, _LOWERINGS.get(op.name, _loop)(new, op))
     return bool(found)
 
 
-def _expand(new: LocatedOps, expr: AffineExpr, operands: Sequence[SSAValue], dims: int) -> SSAValue:
-    def combine(kind: AffineBinaryOpKind, left: SSAValue, right: SSAValue) -> SSAValue:
-        if kind is not AffineBinaryOpKind.Mod:
-            return new.binary(ARITH_OF_AFFINE[kind], left, right)
-        whole = new.binary("muli", new.binary("floordivsi", left, right), right)
-        return new.binary("subi", left, whole)
-
-    return fold_affine(expr, operands, dims, new.as_value, combine)
-
-
-def _applied(
-    new: LocatedOps, op: Operation, name: str, operands: Sequence[SSAValue]
-) -> list[SSAValue]:
-    stated: Any = op.properties.get(name)
-    if stated is None:
-        return list(operands)
-    return [_expand(new, each, operands, stated.data.num_dims) for each in stated.data.results]
+def _expand(new: LocatedOps, expression: Expression) -> SSAValue:
+    if not isinstance(expression, Apply):
+        return new.as_value(expression)
+    left, right = _expand(new, expression.left), _expand(new, expression.right)
+    if expression.name != "mod":
+        return new.binary(expression.name, left, right)
+    whole = new.binary("muli", new.binary("floordivsi", left, right), right)
+    return new.binary("subi", left, whole)
 
 
 def _moved(op: Operation, region: Region) -> Region:
@@ -63,30 +58,53 @@ def _moved(op: Operation, region: Region) -> Region:
     return moved
 
 
-def _extreme(pick: str, new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
-    return [reduce(partial(new.binary, pick), _applied(new, op, "map", op.operands))]
+def _arithmetic(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
+    expression = definition(op.results[0])
+    assert isinstance(expression, int | SSAValue | Apply)
+    return [_expand(new, expression)]
 
 
 def _access(name: str, leading: int, new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
-    indices = _applied(new, op, "map", op.operands[leading:])
+    stated: Any = op.properties.get("map")
+    operands = op.operands[leading:]
+    indices = [
+        _expand(new, each) for each in (map_results(stated.data, operands) if stated else operands)
+    ]
     return new.add(name, [*op.operands[:leading], *indices], op.result_types).results
 
 
 def _loop(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
-    bounds = [
-        reduce(partial(new.binary, pick), _applied(new, op, name, operand_segment(op, at)))
-        for at, (pick, name) in enumerate((("maxsi", "lowerBoundMap"), ("minsi", "upperBoundMap")))
-    ]
-    step: Any = op.properties["step"]
-    operands = [*bounds, new.constant(step.value.data), *operand_segment(op, 2)]
-    return new.add("scf.for", operands, op.result_types, [_moved(op, op.regions[0])]).results
+    model = LoopLikeOpInterface.required(op)
+    (induction,), carried, old = model.inductions(op), model.carried(op), model.body(op)
+    # The bounds as they are, since the new loop reads them as unsigned if the old one does.
+    parts = loop_range(induction, lambda _: True)
+    type_: Any = next((each.type for each in parts if isinstance(each, SSAValue)), INDEX)
+    bounds = [new.constant(n, type_) if isinstance(n, int) else _expand(new, n) for n in parts]
+    types = [each.initial.type for each in carried]
+    block, body = Block(arg_types=[type_, *types]), LocatedOps(op.location)
+    body.extend(take_body(old))
+    body.close(block, "scf.yield", [each.yielded for each in carried])
+    for before, after in zip(
+        (induction.variable, *(each.argument for each in carried)), block.args, strict=True
+    ):
+        if before is not None:
+            after.name_hint = before.name_hint
+            before.replace_all_uses_with(after)
+    flags = {"unsignedCmp": UnitAttr()} if induction.is_unsigned else {}
+    operands = [*bounds, *(each.initial for each in carried)]
+    loop = new.add("scf.for", operands, types, [Region(block)], **flags)
+    results = dict(zip((each.result for each in carried), loop.results, strict=True))
+    return [results[each] for each in op.results]
 
 
 def _branch(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
     stated: Any = op.properties["condition"]
     holding: list[SSAValue] = []
     for each in stated.data.constraints:
-        sides = (_expand(new, s, op.operands, stated.data.num_dims) for s in (each.lhs, each.rhs))
+        sides = (
+            _expand(new, affine_expression(s, op.operands, stated.data.num_dims))
+            for s in (each.lhs, each.rhs)
+        )
         holding.append(new.compare(_COMPARISONS[each.kind.name], *sides))
     condition = reduce(partial(new.binary, "andi"), holding or [new.constant(1, i1)])
     arms = [_moved(op, region) for region in op.regions]
@@ -94,9 +112,7 @@ def _branch(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
 
 
 _LOWERINGS: dict[str, Callable[[LocatedOps, Operation], Sequence[SSAValue]]] = {
-    "affine.apply": partial(_extreme, "minsi"),
-    "affine.min": partial(_extreme, "minsi"),
-    "affine.max": partial(_extreme, "maxsi"),
+    **dict.fromkeys(("affine.apply", "affine.min", "affine.max"), _arithmetic),
     "affine.load": partial(_access, "memref.load", 1),
     "affine.store": partial(_access, "memref.store", 2),
     "affine.vector_load": partial(_access, "vector.load", 1),

@@ -7,8 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region
 
 from ...analysis.call_graph import CallGraph, ops_within
-from ...analysis.graphs import reachable
-from ...analysis.kernels import Kernel, find_kernels
+from ...analysis.kernels import Kernel, find_kernels, functions_run_by
 from ...dialects.launch_bounds import state_sizes
 from ...interfaces import CallOpInterface, LaunchOpInterface
 from ...interfaces.walking import walk
@@ -41,7 +40,9 @@ def prepared(module: ModuleOp) -> Generator[set[Operation]]:
     changed: set[Operation] = set()
     yield changed
     for region, original in originals.items():
-        if changed.isdisjoint(users[region]) or region.parent in on_host:
+        if changed.isdisjoint(users[region]) or (
+            region.parent in on_host and region.parent not in changed
+        ):
             for block in list(region.blocks):
                 region.erase_block(block, safe_erase=False)
             original.move_blocks(region)
@@ -63,14 +64,10 @@ def _has_branches(region: Region) -> bool:
 
 
 def host_functions(calls: CallGraph, kernels: list[Kernel]) -> set[Operation]:
-    on_device = {op for kernel in kernels for op in kernel.walk()}
-    host_calls = [op for ops in calls.calls.values() for op in ops if op not in on_device]
-    called = [
-        each for op in host_calls if not LaunchOpInterface.of(op) for each in calls.targets(op)
-    ]
-    return set(
-        reachable(called, lambda unit: [t for op in calls.calls[unit] for t in calls.targets(op)])
-    )
+    """Those that run outside a kernel, whether or not a kernel runs them too."""
+    in_callees = {op for kernel in kernels for each in kernel.callees for op in calls.calls[each]}
+    in_kernels = {op for kernel in kernels for op in (*walk(kernel.body), *kernel.launches)}
+    return set(functions_run_by(calls.caller.keys() - in_callees, calls, in_kernels))
 
 
 def inline_where(module: ModuleOp, is_needed: Callable[[Operation], bool]) -> None:
@@ -87,7 +84,7 @@ def inline_where(module: ModuleOp, is_needed: Callable[[Operation], bool]) -> No
     inlined = {callee for kernel in kernels for callee in kernel.callees if callee in holders}
     calls = CallGraph(module)
     outer = (unit for unit in calls.units if unit not in inlined)
-    used = reachable(outer, lambda unit: [t for op in calls.calls[unit] for t in calls.targets(op)])
+    used = functions_run_by((op for unit in outer for op in calls.calls[unit]), calls)
     for function in inlined.difference(used, calls.address_taken):
         function.detach()
         function.erase()

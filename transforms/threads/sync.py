@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from ...analysis.aliasing import Aliasing
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph
 from ...analysis.kernels import Kernel, find_kernels
 from ...analysis.threads.conflicts import Collision, Solver
@@ -84,7 +84,11 @@ class ThreadSync(ModulePass):
         planned: dict[Operation, Hazard] = {}
         kernels: list[Kernel] = []
         analyses = list(self._analyses(module, scope, covers))
-        if copies := {op: each.op for each, *rest in analyses for op in racing_copies(*rest)}:
+        if copies := {
+            op: kernel.op
+            for kernel, accesses, solver in analyses
+            for op in racing_copies(accesses, solver)
+        }:
             apply_pattern(StageCopy(), copies)
             changed.update(copies.values())
             analyses = list(self._analyses(module, scope, covers))
@@ -115,10 +119,10 @@ class ThreadSync(ModulePass):
     ) -> Iterator[tuple[Kernel, KernelAccesses, Solver]]:
         calls = CallGraph(module)
         if kernels := find_kernels(calls):
-            aliasing = Aliasing(calls, lambda unit: unit in calls.calls)
+            aliases = AliasAnalysis(calls)
             for kernel in kernels:
                 size = Target.of(kernel.op, warp_size=self.warp_size).warp_size
-                accesses = KernelAccesses(kernel, aliasing, scope, size, covers)
+                accesses = KernelAccesses(kernel, aliases, scope, size, covers)
                 yield kernel, accesses, Solver(accesses.geometry)
 
     def _barrier_class(self, ctx: Context, module: ModuleOp, scope: ThreadScope) -> type[Operation]:

@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph
 from ...analysis.kernels import Kernel, find_kernels
 from ...analysis.uniformity import Uniformity
@@ -41,12 +42,12 @@ class LowerWarpBarrier(RewritePattern):
 
 
 def reached_by_whole_blocks(
-    barriers: set[Operation], kernels: list[Kernel], calls: CallGraph
+    barriers: set[Operation], kernels: list[Kernel], aliases: AliasAnalysis
 ) -> set[Operation]:
     verdicts: dict[Operation, bool] = {}
     for kernel in kernels:
         if own := [op for op in kernel.walk() if op in barriers]:
-            uniformity = Uniformity(kernel, calls)
+            uniformity = Uniformity(kernel, aliases)
             verdicts |= {op: verdicts.get(op, True) and uniformity.is_convergent(op) for op in own}
     return {op for op, is_reached in verdicts.items() if is_reached}
 
@@ -71,7 +72,7 @@ class ConvertTirToGpu(ModulePass):
             of_warps = [each for each in barriers if each.scope.data == "warp"]
             of_grids = [each for each in barriers if each.scope.data == "grid"]
             widenable = set[Operation](of_warps if self.target == "portable" else ())
-            widened = reached_by_whole_blocks(widenable, kernels, calls)
+            widened = reached_by_whole_blocks(widenable, kernels, AliasAnalysis(calls))
             lower_grid_barriers(ctx, of_grids, kernels, calls, self.max_resident_blocks)
             apply_pattern(LowerWarpBarrier(ctx, widened), of_warps)
         queued = [each for each in ops if isinstance(each, tir.QueuedOp)]

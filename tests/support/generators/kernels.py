@@ -1,12 +1,45 @@
 """Kernels without barriers, under the passes on threads."""
 
+import random
+
 from .. import kernel_programs
+from ..kernel_programs import EVERYTHING, MAX_N, Feature
 from ..trials import Trial
+
+SIZES = 1, 2, 2, 2, 3, 3, 3, 4, 4, 6, 10
+PIPELINES = (
+    ["thread-sync"],
+    ["thread-sync"],
+    ["thread-sync{remove-redundant=true}"],
+    ["thread-sync", "thread-sync{remove-redundant=true}", "convert-tir-to-gpu"],
+    ["thread-sync{scope=shared}", "thread-sync"],
+    ["merge-shared-memory", "thread-sync"],
+    ["lower-thread-allreduce", "merge-shared-memory", "thread-sync"],
+    ["kernel-pipeline"],
+    ["kernel-pipeline", "merge-shared-memory"],
+    ["kernel-pipeline{shared-memory-limit=400}"],
+)
+REFUSALS = (
+    "over its capacity",
+    "this loop needs a grid-wide barrier",
+)
+
+
+def trial(seed, features, pipelines):
+    rng = random.Random(f"passes {seed}")
+    text = kernel_programs.generate(seed, rng.choice(SIZES), features)
+    inputs = [[None, None, None, n] for n in (rng.randint(0, 1), rng.randint(2, MAX_N))]
+    return Trial(text, rng.choice(pipelines), inputs, REFUSALS, lacks_barriers=True)
 
 
 def kernels(seed):
-    inputs = [[None, None, None, n] for n in (0, 4)]
-    return Trial(kernel_programs.generate(seed), ["thread-sync"], inputs, lacks_barriers=True)
+    return trial(seed, EVERYTHING, PIPELINES)
 
 
-GENERATORS = {"kernels": kernels}
+def grid_kernels(seed):
+    """Blocks read each other's global memory."""
+    pipelines = ["thread-sync{scope=grid}"], ["kernel-pipeline{scope=grid}"]
+    return trial(seed, EVERYTHING | Feature.ACROSS_BLOCKS, pipelines)
+
+
+GENERATORS = {"kernels": kernels, "grid-kernels": grid_kernels}

@@ -10,21 +10,25 @@ import random
 
 from bufferkit import api
 
-from ..writing import Statement, joined, own_weights
+from ..writing import Statement, own_weights
 from . import accesses, control
+from .hosts import enclose
 from .scope import BYTES, MAX_N, PRIVATE, Buffer, Feature, Index, Kernel, Scope
 
 __all__ = ["EVERYTHING", "MAX_N", "QUASI_AFFINE", "SIZE", "Feature", "generate", "run"]
 
 NOTHING = Feature(0)
-EVERYTHING = ~NOTHING
+EVERYTHING = ~Feature.ACROSS_BLOCKS
+"""But for what only `scope=grid` can order."""
 QUASI_AFFINE = EVERYTHING & ~(
     Feature.UNKNOWN_SIZES | Feature.COUNTERS | Feature.BITS | Feature.DATA_DEPENDENT
     | Feature.CHOSEN_BUFFERS | Feature.CARRIED_INDICES | Feature.WHILE | Feature.BRANCHES
+    | Feature.WRAPPING | Feature.STRIDES | Feature.ALIASED_ARGUMENTS | Feature.TABLES
+    | Feature.REDUCTIONS | Feature.LARGE_BLOCKS
 )  # fmt: skip
 """Addresses and guards are quasi-affine in the thread, `%n` and the counters of `for` loops."""
 SIZE = 10
-DYNAMIC_BYTES = 16384
+LARGE_BLOCKS = [(1100, 1, 1), (2, 520, 1)]
 BLOCKS = [
     (8, 1, 1), (16, 1, 1), (7, 1, 1), (33, 1, 1), (64, 1, 1), (4, 4, 1),
     (3, 5, 1), (8, 2, 1), (1, 6, 1), (2, 2, 2), (3, 2, 3), (4, 1, 2),
@@ -52,6 +56,18 @@ STATEMENTS = [
     Statement(accesses.copy, 1.5, Feature.COPIES),
     Statement(accesses.view, 2, Feature.VIEWS),
     Statement(accesses.select, 2, Feature.CHOSEN_BUFFERS),
+    Statement(accesses.mark, 2),
+    Statement(accesses.shift, 0.7, Feature.COPIES),
+    Statement(accesses.overlapping_rows, 2, Feature.STRIDES),
+    Statement(accesses.through_table, 2, Feature.TABLES),
+    Statement(accesses.aligned_read, 1.5, Feature.ALLOCATORS),
+    Statement(accesses.reduce, 1.5, Feature.REDUCTIONS),
+    Statement(accesses.read_other_blocks, 4, Feature.ACROSS_BLOCKS, where=in_kernel),
+    Statement(control.parallel_reads, 0.5, Feature.REGIONS),
+    Statement(control.other_region, 2, Feature.REGIONS, nests=True),
+    Statement(control.typed_loop, 3, Feature.WRAPPING, nests=True),
+    Statement(control.scaling_loop, 2, Feature.WHILE, nests=True),
+    Statement(control.dead_block, 0.5, Feature.BRANCHES, nests=True, where=at_top),
     Statement(control.guard, 4, Feature.GUARDS, nests=True),
     Statement(control.counted_loop, 4, Feature.LOOPS, nests=True),
     Statement(control.while_loop, 2, Feature.WHILE, nests=True),
@@ -60,7 +76,14 @@ STATEMENTS = [
     Statement(control.branch_loop, 1, Feature.BRANCHES, nests=True, where=at_top),
     Statement(control.early_exit, 0.5, Feature.BRANCHES, where=at_top),
 ]
-RARE = Feature.LAUNCH | Feature.GRID | Feature.UNKNOWN_SIZES | Feature.BRANCHES | Feature.BARRIERS
+CHANCES = {
+    **dict.fromkeys((Feature.LAUNCH, Feature.GRID, Feature.UNKNOWN_SIZES, Feature.BRANCHES), 0.2),
+    **dict.fromkeys((Feature.BARRIERS, Feature.FUNC_KERNEL, Feature.ALIASED_ARGUMENTS), 0.2),
+    **dict.fromkeys((Feature.TABLES, Feature.REDUCTIONS, Feature.STRIDES), 0.3),
+    Feature.LARGE_BLOCKS: 0.02,
+    Feature.ACROSS_BLOCKS: 1,
+}
+"""That a kernel has a feature, where that is not 0.6."""
 
 
 def generate(seed, size=SIZE, features=EVERYTHING, barrier_share=None):
@@ -89,10 +112,16 @@ def choose_kernel(rng, allowed):
     """Each kernel has its own features, weights, block and buffer types."""
     features = NOTHING
     for feature in Feature:
-        if rng.random() < (0.2 if feature in RARE else 0.6):
+        if rng.random() < CHANCES.get(feature, 0.6):
             features |= feature & allowed
+    if Feature.ACROSS_BLOCKS in features:
+        features |= Feature.GRID
+    if features & (Feature.ACROSS_BLOCKS | Feature.ALIASED_ARGUMENTS):
+        features |= Feature.GLOBAL
+    if Feature.LAUNCH in features:
+        features &= ~Feature.FUNC_KERNEL
     statements = own_weights(rng, STATEMENTS, features, [0.5, 1, 1, 2])
-    block = rng.choice(BLOCKS)
+    block = rng.choice(LARGE_BLOCKS if Feature.LARGE_BLOCKS in features else BLOCKS)
     palette = [
         (rng.choice([*BYTES, "i32", "i32", "i32"]), math.prod(block) * rng.randint(1, 3))
         for _ in range(rng.choice([1, 1, 2, 3]))
@@ -111,57 +140,18 @@ def begin(scope):
     )
     scope.sum = scope.cast("index_cast", "%id", "index", "i32")
     scope.observe("%input")
-    for slot in range(3):
+    if scope.has(Feature.FUNC_KERNEL):
+        scope.emit(f"%own = memref.alloca() : {PRIVATE}")
+    for slot in range(3 if scope.has(Feature.COUNTERS) else 1):
         scope.store_private(slot, scope.constant(0, "i32"))
     if scope.has(Feature.GRID):
         scope.indices.insert(0, Index(block, scope.kernel.blocks - 1, True))
-    for _ in range(scope.rng.randint(1, 2)):
+    for _ in range(1 + scope.chance(0.4)):
         accesses.begin_life(scope)
     if scope.has(Feature.GLOBAL):
         length = 2 * scope.threads
-        data = Buffer("%data", "i32", length * scope.kernel.blocks, frozenset(["%data"]), space="")
-        if scope.has(Feature.GRID):
-            data = accesses.window(scope, data, scope.arith("muli", block, length), length)
-        scope.buffers.insert(0, data)
-
-
-def enclose(scope):
-    """Make the body a gpu.launch, a kernel that the host launches, or the entry itself."""
-    kernel = scope.kernel
-    types = {"%in": scope.global_type(1), "%data": scope.global_type(2)}
-    types |= {"%out": scope.global_type(1), "%n": "index"}
-    arguments = ", ".join(f"{name} : {kind}" for name, kind in types.items())
-    shared = ", ".join(f"{buffer} : {buffer.type}" for buffer in kernel.attributions)
-    memory = f"workgroup({shared}) " * bool(shared) + f"private(%own : {PRIVATE})"
-    body = [*scope.constants.values(), *scope.lines, control.terminator(scope), "}"]
-    functions = [text for _, text in kernel.functions.values()]
-
-    host = [f"func.func @main({arguments}) {{", f"%bytes = arith.constant {DYNAMIC_BYTES} : i32"]
-    host += [f"%blocks = arith.constant {kernel.blocks} : index", "%one = arith.constant 1 : index"]
-    for axis, size in zip("xyz", kernel.block, strict=True):
-        if scope.has(Feature.UNKNOWN_SIZES):
-            host.insert(0, f"memref.global @{axis} : memref<index> = dense<{size}>")
-            host.append(f"%cell_{axis} = memref.get_global @{axis} : memref<index>")
-            host.append(f"%{axis} = memref.load %cell_{axis}[] : memref<index>")
-        else:
-            host.append(f"%{axis} = arith.constant {size} : index")
-
-    if scope.has(Feature.LAUNCH):
-        launch = (
-            "gpu.launch blocks(%bx, %by, %bz) in (%gx = %blocks, %gy = %one, %gz = %one)"
-            " threads(%ix, %iy, %iz) in (%sx = %x, %sy = %y, %sz = %z)"
-            f" dynamic_shared_memory_size %bytes {memory} {{"
-        )
-        return "\n".join([*functions, *host, launch, *body, "return", "}", ""])
-    if scope.has(Feature.GRID) or scope.has(Feature.UNKNOWN_SIZES):
-        header = f"gpu.func @kernel({arguments}) {memory} kernel {{"
-        host.append(
-            "gpu.launch_func @kernels::@kernel blocks in (%blocks, %one, %one)"
-            f" threads in (%x, %y, %z) dynamic_shared_memory_size %bytes args({arguments})"
-        )
-        host += ["return", "}"]
-    else:
-        sizes = f"known_block_size = array<i32: {joined(kernel.block)}>"
-        header, host = f"gpu.func @main({arguments}) {memory} kernel attributes {{{sizes}}} {{", []
-    opening = ["module attributes {gpu.container_module} {", "gpu.module @kernels {"]
-    return "\n".join([*opening, *functions, header, *body, "}", *host, "}", ""])
+        for name in ["%data", "%same"][: 1 + scope.has(Feature.ALIASED_ARGUMENTS)]:
+            data = Buffer(name, "i32", length * scope.kernel.blocks, frozenset(["%data"]), space="")
+            if scope.has(Feature.GRID):
+                data = accesses.window(scope, data, scope.arith("muli", block, length), length)
+            scope.buffers.insert(0, data)

@@ -2,10 +2,21 @@
 
 from dataclasses import replace
 
-from .indices import add, any_index, condition, load, number, own_index, scale, subscripts
+from .indices import (
+    add,
+    any_index,
+    condition,
+    load,
+    number,
+    own_index,
+    scale,
+    scrambled,
+    subscripts,
+)
 from .scope import BYTES, DIVERGENT_COUNTER, SPACE, UNIFORM_COUNTER, Buffer, Feature
 
 MOST_LIVE = 3
+COMMUTING = "addi", "addi", "muli", "andi", "ori", "xori", "maxs", "maxu", "mins", "minu"
 
 
 def convert(scope, value, element):
@@ -36,13 +47,18 @@ def begin_life(scope):
     name = scope.name("%s")
     buffer = Buffer(name, *scope.rng.choice(kernel.palette), frozenset([name]))
     if scope.has(Feature.DYNAMIC_SHARED) and scope.chance(0.7):
-        start = -(-max(kernel.dynamic_ends.values(), default=0) // 8) * 8
+        buffer = replace(buffer, alignment=scope.rng.choice([8, 16]))
+        end = max(kernel.dynamic_ends.values(), default=0)
+        start = end + -end % buffer.alignment + scope.rng.choice([0, 0, 48])
         kernel.dynamic_ends[name] = start + buffer.length * BYTES[buffer.element]
+        kernel.dynamic_bytes = max(kernel.dynamic_bytes, kernel.dynamic_ends[name])
         raw = f"memref<?xi8, {SPACE}>"
         base = scope.define(f"gpu.dynamic_shared_memory : {raw}")
         scope.emit(
             f"{name} = memref.view {base}[{scope.constant(start)}][] : {raw} to {buffer.type}"
         )
+    elif scope.has(Feature.FUNC_KERNEL) or (scope.has(Feature.ALLOCATORS) and scope.chance(0.7)):
+        buffer = allocate(scope, buffer)
     else:
         kernel.attributions.append(buffer)
     parts, interleaved = buffer.length // scope.threads, scope.chance(0.3)
@@ -51,6 +67,23 @@ def begin_life(scope):
         offset = number(scope, part if interleaved else part * scope.threads)
         store(scope, buffer, add(scope, first, offset) if part else first, new_value(scope))
     scope.buffers.append(buffer)
+
+
+def allocate(scope, buffer):
+    """Shared memory that is no attribution."""
+    buffer = replace(buffer, alignment=scope.rng.choice([0, 0, 16, 64]))
+    stated = f"{{alignment = {buffer.alignment}}}" if buffer.alignment else ""
+    if scope.chance(0.1):
+        scope.define(f"memref.alloc() : memref<0xi64, {SPACE}>")
+    if scope.chance(0.3):
+        symbol = f"@{buffer.name[1:]}"
+        declared = f'memref.global "private" {symbol} : {buffer.type} = uninitialized {stated}'
+        scope.kernel.globals.append(declared)
+        scope.emit(f"{buffer} = memref.get_global {symbol} : {buffer.type}")
+    else:
+        op = scope.rng.choice(["memref.alloc", "memref.alloca", "memref.alloc", "mem.alloc"])
+        scope.emit(f"{buffer} = {op}() {stated} : {buffer.type}")
+    return buffer
 
 
 def pick(scope, suits=lambda buffer: True):
@@ -87,6 +120,31 @@ def write_one_value(scope):
     store(scope, buffer, any_index(scope, buffer.length), value)
 
 
+def mark(scope):
+    """Read an element and then set it, where threads may well meet."""
+    buffer = pick(scope)
+    if scope.has(Feature.WRAPPING) and scope.chance(0.7):
+        index = scrambled(
+            scope, add(scope, scope.thread, any_index(scope, 9, True, 0)), buffer.length
+        )
+    else:
+        index = any_index(scope, buffer.length)
+    scope.observe(load(scope, buffer, index))
+    store(scope, buffer, index, scope.constant(scope.rng.randint(10, 99), "i32"))
+
+
+def read_other_blocks(scope):
+    length = 2 * scope.threads * scope.kernel.blocks
+    index = scope.arith("addi", "%id", any_index(scope, length))
+    at = scope.arith("remui", scope.arith("muli", index, scope.rng.randint(1, 3)), length)
+    scope.observe(scope.define(f"memref.load %data[{at}] : {scope.global_type(2)}"))
+
+
+def reduce(scope):
+    kind = scope.rng.choice(["add", "xor", "maxsi", "minui"])
+    scope.observe(scope.define(f"gpu.all_reduce {kind} {scope.sum} {{}} : (i32) -> i32"))
+
+
 def write_by_one_thread(scope):
     buffer = pick(scope)
     test = scope.arith("cmpi eq,", scope.thread, any_index(scope, scope.threads, True, 0))
@@ -102,10 +160,80 @@ def count(scope):
 
 
 def atomic(scope):
-    if buffer := pick(scope, lambda buffer: buffer.element == "i32"):
-        at = subscripts(scope, buffer, any_index(scope, buffer.length))
-        kind = scope.rng.choice(["addi", "addi", "maxs"])
-        scope.define(f"memref.atomic_rmw {kind} {scope.sum}, {at} : (i32, {buffer.type}) -> i32")
+    """One whose outcome does not depend on the order of the threads within it."""
+    if (buffer := pick(scope, lambda buffer: buffer.element == "i32")) is None:
+        return
+    form = scope.weighted({"unused": 4, "peek": 2, "own": 2, "assign": 1, "generic": 1})
+    index = (own_index if form == "own" else any_index)(scope, buffer.length)
+    at = subscripts(scope, buffer, index)
+    kind, value = scope.rng.choice(COMMUTING), scope.sum
+    if form == "generic":
+        old, new = scope.name(), scope.name()
+        scope.define(
+            f"memref.generic_atomic_rmw {at} : {buffer.type} {{ ^body({old}: i32):"
+            f" {new} = arith.{scope.rng.choice(['addi', 'muli'])} {old}, {value} : i32"
+            f" memref.atomic_yield {new} : i32 }}"
+        )
+        return
+    if form == "peek":
+        kind, value = scope.rng.choice(["addi", "ori", "maxu"]), scope.constant(0, "i32")
+    elif form == "assign":
+        kind, value = "assign", scope.constant(scope.rng.randint(10, 99), "i32")
+    result = scope.define(f"memref.atomic_rmw {kind} {value}, {at} : (i32, {buffer.type}) -> i32")
+    if form in ("peek", "own"):
+        scope.observe(result)
+
+
+def overlapping_rows(scope):
+    """A row for each thread, at a stride that may be too short to keep them apart."""
+    buffer = pick(scope, lambda each: is_plain(each) and each.whole and each.length > scope.threads)
+    if buffer is None:
+        return
+    most = (buffer.length - 2) // max(scope.threads - 1, 1)
+    is_static = scope.chance(0.3)
+    stride = scope.rng.randint(1, most) if is_static else any_index(scope, most + 1, True, 0)
+    layout = f"strided<[{stride if is_static else '?'}, 1]>"
+    rows = replace(buffer, length=2 * scope.threads, columns=2, layout=layout)
+    shape = f"offset: [0], sizes: [{scope.threads}, 2], strides: [{stride}, 1]"
+    name = scope.define(
+        f"memref.reinterpret_cast {buffer} to {shape} : {buffer.type} to {rows.type}"
+    )
+    rows, first = replace(rows, name=name), scale(scope, scope.thread, 2)
+    scope.observe(load(scope, rows, first))
+    value = scope.constant(scope.rng.randint(10, 99), "i32")
+    store(scope, rows, add(scope, first, number(scope, scope.rng.randint(0, 1))), value)
+
+
+def through_table(scope):
+    """Store a buffer in the thread's own memory and load it again, perhaps as a generic pointer."""
+    buffer = pick(scope)
+    if buffer.space and scope.chance(0.5):
+        generic = replace(buffer, space="")
+        cast = f"memref.memory_space_cast {buffer} : {buffer.type} to {generic.type}"
+        buffer = replace(generic, name=scope.define(cast))
+    kind = f"memref<{buffer.type}>"
+    table = scope.define(f"memref.alloca() : {kind}")
+    scope.emit(f"memref.store {buffer}, {table}[] : {kind}")
+    scope.buffers.append(replace(buffer, name=scope.define(f"memref.load {table}[] : {kind}")))
+
+
+def aligned_read(scope):
+    buffer = pick(scope, lambda b: is_plain(b) and b.alignment > 4 and b.element == "i32")
+    if buffer:
+        promise = f"memref.assume_alignment {buffer}, {buffer.alignment} : {buffer.type}"
+        source = scope.define(f"memref.cast {buffer} : {buffer.type} to {buffer.type}")
+        source = scope.define(promise.replace(buffer.name, source, 1))
+        scope.observe(load(scope, replace(buffer, name=source), any_index(scope, buffer.length)))
+
+
+def shift(scope):
+    """One copy by which each thread overwrites what another reads. It may be of no elements."""
+    if (buffer := pick(scope, lambda each: is_plain(each) and each.uniform)) and scope.threads > 1:
+        width = scope.rng.choice([0, 1, 1, 1, buffer.length // scope.threads])
+        after = add(scope, scope.thread, number(scope, 1))
+        places = scope.thread, replace(after, name=scope.arith("remui", after, scope.threads))
+        source, target = (window(scope, buffer, scale(scope, at, width), width) for at in places)
+        scope.emit(f"memref.copy {source}, {target} : {source.type} to {target.type}")
 
 
 def vector(scope):
@@ -174,6 +302,7 @@ def twins(scope):
     if second is None:
         return []
     either = {"roots": first.roots | second.roots, "uniform": first.uniform and second.uniform}
+    either["alignment"] = min(first.alignment, second.alignment)
     return [replace(buffer, **either) for buffer in (first, second)]
 
 

@@ -8,6 +8,7 @@ from .indices import (
     add,
     any_index,
     condition,
+    edge_constant,
     expression,
     leaf,
     load,
@@ -55,6 +56,136 @@ def guard(scope, size):
     scope.sum = f"{name}#0"
     uniform = all(each.uniform for each in (test, *indices))
     scope.indices.append(Index(f"{name}#1", max(index.most for index in indices), uniform))
+
+
+def other_region(scope, size):
+    """A switch, an affine.if or a region that just runs. Each arm yields the thread's sum."""
+    name, form = scope.name(), scope.rng.choice(["switch", "affine", "execute", "scope"])
+    selector = any_index(scope, 3, scope.chance(0.5), 1)
+    heads, end = {
+        "switch": (
+            [f"scf.index_switch {selector} -> i32 case 0 {{", "} case 2 {", "} default {"],
+            "scf.yield",
+        ),
+        "affine": (
+            ["affine.if affine_set<()[s] : (s - 2 >= 0)>()[%n] -> i32 {", "} else {"],
+            "affine.yield",
+        ),
+        "execute": (["scf.execute_region -> i32 {"], "scf.yield"),
+        "scope": (["memref.alloca_scope -> i32 {"], "memref.alloca_scope.return"),
+    }[form]
+    heads[0] = f"{name} = {heads[0]}"
+    for head in heads:
+        arm = scope.nested(form != "switch" or selector.uniform)
+        arm.fill(-(-size // len(heads)))
+        scope.emit(head, *arm.lines, f"{end} {arm.sum} : i32")
+    scope.emit("}")
+    scope.sum = name
+
+
+def parallel_reads(scope):
+    """No barrier can stand in a parallel loop, so it only reads."""
+    buffer, variable, name = accesses.pick(scope), scope.name("%i"), scope.name()
+    body = scope.nested(uniform=False)
+    body.indices.append(Index(variable, 1, True))
+    value = load(body, buffer, any_index(body, buffer.length, depth=1))
+    scope.emit(
+        f'{name} = affine.parallel ({variable}) = (0) to (2) reduce ("addi") -> i32 {{',
+        *body.lines,
+        f"affine.yield {value} : i32",
+        "}",
+    )
+    scope.observe(name)
+
+
+def typed_loop(scope, size):
+    """A few iterations near the ends of a type's range, with a carried integer that wraps."""
+    rng, is_unsigned = scope.rng, scope.chance(0.5)
+    bits = rng.choice([8, 8, 16, 32, 64])
+    kind, half = f"i{bits}", 1 << bits - 1
+    low, high = (0, 2 * half - 1) if is_unsigned else (-half, half - 1)
+    step = rng.choice(
+        [1, 2, 3, half // 4, half // 2 - 1] + [half + 1] * (is_unsigned and bits < 64)
+    )
+    start = max(low, rng.choice([high, low + half + step, low]) - rng.randint(1, 3) * step - 3)
+    start = min(start, high - 3)
+    end = min(high, start + rng.randint(0, 3) * step + rng.randint(0, 1))
+    first, last, stride = (
+        scope.constant((n + half) % (2 * half) - half, kind) for n in (start, end, step)
+    )
+    offset = any_index(scope, 3, not scope.has(Feature.DIVERGENT_LOOPS) or scope.chance(0.5), 0)
+    first = scope.arith("addi", first, scope.cast("index_cast", offset, "index", kind), kind)
+    name, variable, carried = scope.name(), scope.name("%i"), scope.name()
+    initial = scope.constant(edge_constant(scope, bits), kind)
+    body = scope.nested(offset.uniform, sum=scope.name())
+    total = body.sum
+    for value, uniform in (variable, offset.uniform), (carried, True):
+        if scope.chance(0.5):
+            value = body.arith(rng.choice(["shrui", "shrsi"]), value, bits - 2, kind)
+        wide = body.cast(rng.choice(["index_cast", "index_castui"]), value, kind, "index")
+        body.indices.append(Index(body.arith("remui", wide, 5), 4, uniform))
+    body.fill(size)
+    op = rng.choice(["addi", "addi", "subi", "muli", "shrui", "shli"])
+    following = body.arith(op, carried, 2 if "sh" in op else edge_constant(scope, bits), kind)
+    scope.emit(
+        f"{name}:2 = scf.for {'unsigned' * is_unsigned}"
+        f" {variable} = {first} to {last} step {stride}"
+        f" iter_args({total} = {scope.sum}, {carried} = {initial}) -> (i32, {kind}) : {kind} {{",
+        *body.lines,
+        f"scf.yield {body.sum}, {following} : i32, {kind}",
+        "}",
+    )
+    scope.sum = f"{name}#0"
+
+
+def scaling_loop(scope, size):
+    """A `while` over a stride that doubles or halves, as in a scan or a tree."""
+    kind = scope.rng.choice(["index", "i8", "i32"])
+    name, stride, total = scope.name(), scope.name("%i"), scope.name()
+    limit = any_index(scope, 9, not scope.has(Feature.DIVERGENT_LOOPS) or scope.chance(0.7), 0)
+    bound = limit if kind == "index" else scope.cast("index_cast", limit, "index", kind)
+    head, body = scope.nested(), scope.nested(limit.uniform, sum=total)
+    if scope.chance(0.5):
+        initial, (op, amount) = (
+            scope.constant(1, kind),
+            scope.rng.choice([("muli", 2), ("shli", 1)]),
+        )
+        test = head.arith(f"cmpi {scope.rng.choice(['slt', 'ule'])},", stride, bound, kind)
+        uniform = True
+    else:
+        initial, (op, amount) = bound, scope.rng.choice([("divsi", 2), ("shrui", 1), ("divui", 3)])
+        test = head.arith(f"cmpi {scope.rng.choice(['sgt', 'ugt', 'ne'])},", stride, 0, kind)
+        uniform = limit.uniform
+    wide = stride if kind == "index" else body.cast("index_cast", stride, kind, "index")
+    body.indices.append(Index(wide, 8, uniform))
+    body.fill(size)
+    following, types = body.arith(op, stride, amount, kind), f"i32, {kind}"
+    scope.emit(
+        f"{name}:2 = scf.while ({total} = {scope.sum}, {stride} = {initial})"
+        f" : ({types}) -> ({types}) {{",
+        *head.lines,
+        f"scf.condition({test}) {total}, {stride} : {types}",
+        "} do {",
+        f"^body({total}: i32, {stride}: {kind}):",
+        *body.lines,
+        f"scf.yield {body.sum}, {following} : {types}",
+        "}",
+    )
+    scope.sum = f"{name}#0"
+
+
+def dead_block(scope, size):
+    dead, after = scope.name("^b"), scope.name("^b")
+    arm, total = scope.nested(), scope.name()
+    arm.fill(size)
+    scope.emit(f"cf.br {after}({scope.sum} : i32)")
+    scope.lines += [
+        f"{dead}:",
+        *arm.lines,
+        f"cf.br {after}({arm.sum} : i32)",
+        f"{after}({total}: i32):",
+    ]
+    scope.sum = total
 
 
 def halves(size):
@@ -170,7 +301,7 @@ def call(scope, size):
     types = joined([*(buffer.type for buffer in buffers), "index", "index", "i32"])
     functions = scope.kernel.functions
     if types not in functions:
-        unknown = {"roots": frozenset(["any"]), "uniform": False, "whole": False}
+        unknown = {"roots": frozenset(["any"]), "uniform": False, "whole": False, "alignment": 0}
         inner = [replace(buffer, name=scope.name(), **unknown) for buffer in buffers]
         body = Scope(scope.rng, scope.kernel, buffers=[*inner], divergent=True, in_callee=True)
         body.depth, body.serials = 1, scope.serials
@@ -225,4 +356,6 @@ def early_exit(scope):
 
 
 def terminator(scope):
-    return "gpu.terminator" if scope.has(Feature.LAUNCH) else "gpu.return"
+    if scope.has(Feature.LAUNCH):
+        return "gpu.terminator"
+    return "return" if scope.has(Feature.FUNC_KERNEL) else "gpu.return"

@@ -4,6 +4,13 @@ import math
 
 from .scope import DIVERGENT_COUNTER, UNIFORM_COUNTER, Feature, Index
 
+PREDICATES = "eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"
+WRAPPING_OPS = (
+    *("addi", "subi", "muli", "shli") * 3,
+    *("andi", "ori", "xori", "shrui", "shrsi", "minsi", "maxsi", "minui", "maxui"),
+    *("divui", "divsi", "remui", "remsi", "ceildivui", "ceildivsi", "floordivsi"),
+)
+
 
 def number(scope, value):
     return Index(scope.constant(value), value, True)
@@ -76,7 +83,23 @@ def expression(scope, uniform=False, depth=2):
     forms = ["add", "add", "scale", "mod", "div", "reverse", "min", "max", "select", "negative"]
     forms += ["xor", "and", "shift"] * scope.has(Feature.BITS)
     forms += ["narrow"] * 2 * scope.has(Feature.NARROW) + ["affine"] * scope.has(Feature.AFFINE)
+    forms += ["scramble"] * 4 * scope.has(Feature.WRAPPING)
+    forms += ["digit"] * scope.has(Feature.AFFINE) + ["index dialect"]
     match scope.rng.choice(forms):
+        case "scramble":
+            return scrambled(scope, left, scope.rng.choice([4, 7, 16, 64]))
+        case "digit":
+            name = scope.name()
+            scope.emit(f"{name}:2 = affine.delinearize_index {left} into ({small}) : index, index")
+            if scope.chance(0.5):
+                return Index(f"{name}#1", small - 1, left.uniform)
+            rows = left.most // small + 1
+            swapped = f"affine.linearize_index [{name}#1, {name}#0] by ({small}, {rows}) : index"
+            return Index(scope.define(swapped), small * rows - 1, left.uniform)
+        case "index dialect":
+            op = scope.rng.choice(["remu", "rems", "divu", "ceildivu", "minu", "shru", "and"])
+            name = scope.define(f"index.{op} {left}, {scope.constant(small)}")
+            return Index(name, left.most, left.uniform)
         case "add":
             return add(scope, left, leaf(scope, uniform))
         case "scale":
@@ -124,6 +147,44 @@ def clamped(scope, index, step):
 def overflowed(scope, index, factor):
     product = scope.arith("muli", scope.cast("index_cast", index, "index", "i8"), factor, "i8")
     return Index(scope.cast("index_castui", product, "i8", "index"), 255, index.uniform)
+
+
+def edge_constant(scope, bits):
+    """A signed number of that width, likely one at which arithmetic wraps."""
+    half, rng = 1 << bits - 1, scope.rng
+    edges = half - 1, half - rng.randint(1, 8), -half, -half + 3, -1, -3, half // 2, half // 4 + 1
+    return rng.choice([*edges, rng.randrange(-half, half), rng.randrange(min(half, 9))])
+
+
+def scrambled(scope, index, length):
+    """A hash below `length`, by arithmetic that wraps in some width."""
+    rng = scope.rng
+    bits = rng.choice([4, 8, 16, 32, 32, 32, 64])
+    kind, uniform = f"i{bits}", index.uniform
+    value = scope.cast("index_cast", index, "index", kind)
+    for _ in range(rng.randint(1, 3)):
+        op = rng.choice(WRAPPING_OPS)
+        if op.startswith("sh"):
+            other = rng.choice([1, bits - 1, bits - 2, bits // 2])
+        elif "div" in op or "rem" in op:
+            other = edge_constant(scope, bits) if op.endswith("ui") else 0
+            other = other or rng.randint(2, 7)
+        elif scope.chance(0.3):
+            operand = leaf(scope, index.uniform)
+            other = scope.cast("index_cast", operand, "index", kind)
+        else:
+            other = edge_constant(scope, bits)
+        value = scope.arith(op, value, other, kind)
+    if scope.chance(0.2):
+        test = scope.arith(
+            f"cmpi {rng.choice(PREDICATES)},", value, edge_constant(scope, bits), kind
+        )
+        value = scope.cast(rng.choice(["extsi", "extui"]), test, "i1", kind)
+    if scope.chance(0.4) and (kept := length.bit_length() - 1) < bits:
+        value = scope.arith("shrui", value, bits - kept, kind)
+        return Index(scope.cast("index_cast", value, kind, "index"), (1 << kept) - 1, uniform)
+    value = scope.cast(rng.choice(["index_cast", "index_castui"]), value, kind, "index")
+    return Index(scope.arith("remui", value, length), length - 1, uniform)
 
 
 def any_index(scope, length, uniform=False, depth=2):
@@ -178,7 +239,7 @@ def condition(scope, uniform, depth=1):
     left = expression(scope, uniform, depth)
     limit = scope.rng.randint(0, min(left.most, scope.threads))
     right = leaf(scope, uniform) if scope.chance(0.2) else number(scope, limit)
-    predicate = scope.rng.choice(["eq", "ne", "ult", "ult", "slt", "sge", "ugt", "sle"])
+    predicate = scope.rng.choice(PREDICATES)
     moved = scope.arith("subi", left, 2) if scope.chance(0.2) else left
     test = Index(scope.arith(f"cmpi {predicate},", moved, right), 1, left.uniform and right.uniform)
     if depth and scope.chance(0.2):

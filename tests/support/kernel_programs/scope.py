@@ -20,7 +20,9 @@ class Feature(enum.Flag):
         LAUNCH, GRID, UNKNOWN_SIZES, DYNAMIC_SHARED, GLOBAL, COUNTERS, NARROW, BITS, DATA_DEPENDENT,
         VIEWS, CHOSEN_BUFFERS, GUARDS, LOOPS, WHILE, AFFINE, DIVERGENT_LOOPS, CARRIED_INDICES,
         CALLS, ATOMICS, VECTORS, COPIES, BRANCHES, DIVERGENT_BRANCHES, BARRIERS,
-    ) = (1 << bit for bit in range(24))  # fmt: skip
+        WRAPPING, STRIDES, ALIASED_ARGUMENTS, TABLES, FUNC_KERNEL, ALLOCATORS, REGIONS, REDUCTIONS,
+        LARGE_BLOCKS, ACROSS_BLOCKS,
+    ) = (1 << bit for bit in range(34))  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Buffer:
     whole: bool = True
     """Two whole buffers are the same or disjoint, so threads may choose between them."""
     uniform: bool = True
+    alignment: int = 0
+    """Of its first element, in bytes, where more is promised than the element's."""
 
     def __str__(self):
         return self.name
@@ -73,6 +77,8 @@ class Kernel:
     attributions: list = field(default_factory=list)
     dynamic_ends: dict = field(default_factory=dict)
     """Where each view ends in dynamic shared memory."""
+    dynamic_bytes: int = 0
+    globals: list = field(default_factory=list)
     functions: dict = field(default_factory=dict)
     """The name and the text for each signature."""
 
@@ -101,6 +107,7 @@ class Scope(Writer):
 
     def constant(self, number, kind="index"):
         name = f"%c{number}" if kind == "index" else f"%c{number}_{kind}"
+        name = name.replace("-", "minus")
         self.constants[name] = f"{name} = arith.constant {number} : {kind}"
         return name
 
