@@ -2,12 +2,17 @@
 
 import gc
 import sys
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 
 from ..syntax.token_parser import NESTING_LIMIT
 
 _FRAMES_PER_LEVEL = 40
+
+_lock = threading.Lock()
+_limits: list[int] = []
+"""While any thread is in the API: the process's own recursion limit, then those that calls need."""
 
 
 @contextmanager
@@ -16,19 +21,28 @@ def deep_recursion(calls: int = 0) -> Generator[None]:
 
     `calls` is how deep the calls of a running program may nest besides.
     """
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, min(_FRAMES_PER_LEVEL * (NESTING_LIMIT + calls), 1 << 30)))
+    needed = min(_FRAMES_PER_LEVEL * (NESTING_LIMIT + calls), 1 << 30)
+    with _lock:
+        _limits.extend([needed] if _limits else [sys.getrecursionlimit(), needed])
+        sys.setrecursionlimit(max(_limits))
     try:
         yield
     finally:
-        sys.setrecursionlimit(limit)
+        with _lock:
+            del _limits[_limits.index(needed, 1)]
+            sys.setrecursionlimit(max(_limits))
+            if len(_limits) == 1:
+                _limits.clear()
 
 
 @contextmanager
 def paused_collector() -> Generator[None]:
     """For work that makes many objects and little garbage, which the collector scans in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only the thread that turns it off turns it on, so calls that overlap cannot keep it off.
+    with _lock:
+        was_enabled = gc.isenabled()
+        if was_enabled:
+            gc.disable()
     try:
         yield
     finally:

@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from ..dialects.common import shape_of
-from ..dialects.textures import is_image
+from ..dialects.textures import CHANNELS
 from ..interfaces import is_buffer
 from ..interfaces.bufferization import is_marked_writable
 from ..interfaces.calls import argument_attributes, signature_of
@@ -108,7 +108,7 @@ def _inputs_for(function: Operation, before: Report) -> tuple[list[Any], dict[in
     """
     types = signature_of(function).inputs.data
     stated = argument_attributes(function, len(types))
-    inputs = [_in_shape(value, type_) for value, type_ in zip(before.inputs, types, strict=False)]
+    inputs = list(map(_in_shape, before.inputs, map(shape_of, types)))
     shaped = (at for at, type_ in enumerate(before.result_types) if _is_shaped(type_))
     out_parameters: dict[int, int] = {}
     for at in range(len(inputs), len(types)):
@@ -119,7 +119,7 @@ def _inputs_for(function: Operation, before: Report) -> tuple[list[Any], dict[in
         out_parameters[result] = at
         expected = before.results[result]
         # No element starts with the value that it should get.
-        inputs.append(_in_shape((expected == 0).astype(expected.dtype), types[at]))
+        inputs.append(_in_shape((expected == 0).astype(expected.dtype), shape_of(types[at])))
     return inputs, out_parameters
 
 
@@ -127,11 +127,16 @@ def _is_shaped(type_: Attribute) -> bool:
     return is_buffer(type_) or isa(type_, TensorType)
 
 
-def _in_shape(value: Any, type_: Attribute) -> Any:
-    """`value` as an argument of `type_`, which may be a texture that has been flattened."""
-    shape = shape_of(type_)
-    is_flattened = is_image(type_) and shape and prod(shape) == value.size
-    return value.reshape(shape) if is_flattened else value
+def _in_shape(value: Any, shape: tuple[int, ...] | None) -> Any:
+    """A texture has the same elements before and after flattening, so it takes either shape."""
+    own: tuple[int, ...] = getattr(value, "shape", ())
+    is_same = shape and (_is_flattened(own, shape) or _is_flattened(shape, own))
+    return value.reshape(shape) if is_same else value
+
+
+def _is_flattened(shape: tuple[int, ...], flat: tuple[int, ...]) -> bool:
+    images = ((prod(shape[:at]), prod(shape[at:-1]), CHANNELS) for at in range(1, len(shape)))
+    return shape[-1:] == (CHANNELS,) and flat in images
 
 
 def _restore_dropped(results: list[Any], before: Report, after: Report, differ: _Differ) -> None:
@@ -155,13 +160,8 @@ def _differences(
     for at, name in enumerate(before.names):
         if is_buffer(before.argument_types[at]) or not is_marked_writable(stated[at], False):
             outputs.append((f"%{name}", before.arguments[at], after.arguments[at]))
-    # A texture that has been flattened has the same elements in another shape.
-    textures = {shape_of(t) for t in (*after.result_types, *after.argument_types) if is_image(t)}
-
-    def unflattened(new: Any, old: Any) -> Any:
-        is_texture = getattr(new, "shape", None) in textures and new.size == old.size
-        return new.reshape(old.shape) if is_texture else new
-
     return [
-        f"{name} {how}" for name, old, new in outputs if (how := differ(old, unflattened(new, old)))
+        f"{name} {how}"
+        for name, old, new in outputs
+        if (how := differ(old, _in_shape(new, getattr(old, "shape", None))))
     ]

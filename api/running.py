@@ -195,7 +195,8 @@ def _launcher(backend: Backend, settings: Settings) -> Generator[Launcher | None
         raise UsageError(f"CUDA's warps have 32 threads, not {settings.warp_size}")
     from ..runtime.devices.launching import Launcher
 
-    with closing(Launcher(open_device(backend), settings.allocator)) as launcher:
+    device = open_device(backend)
+    with device.lock, closing(Launcher(device, settings.allocator)) as launcher:
         yield launcher
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from functools import cache
-from typing import cast
+from typing import ParamSpec, TypeVar, cast
 
 from xdsl.context import Context as XdslContext
 from xdsl.dialects.builtin import UnregisteredAttr, UnregisteredOp
@@ -14,6 +14,9 @@ from xdsl.universe import Universe
 
 from ..dialects import registry
 from ..dialects.registry import dialect_of
+
+_Arguments = ParamSpec("_Arguments")
+_Made = TypeVar("_Made")
 
 SUPPORTED_DIALECTS = frozenset(
     {
@@ -110,8 +113,17 @@ class Context(XdslContext):
         )
 
 
+def _made_once(make: Callable[_Arguments, _Made]) -> Callable[_Arguments, _Made]:
+    """Unlike `functools.cache`, it gives the same object to threads that ask at the same time."""
+    made: dict[object, _Made] = {}
+
+    def get(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Made:
+        key = arguments, *keywords.items()
+        return made.get(key) or made.setdefault(key, make(*arguments, **keywords))
+
+    return get
+
+
 # One class a name, so that equal text gives equal attributes whichever context read it.
-_unregistered_op: Callable[[str], type[Operation]] = cache(UnregisteredOp.with_name)
-unregistered_attribute: Callable[[str, bool], type[UnregisteredAttr]] = cache(
-    UnregisteredAttr.with_name_and_type
-)
+_unregistered_op = _made_once(UnregisteredOp.with_name)
+unregistered_attribute = _made_once(UnregisteredAttr.with_name_and_type)

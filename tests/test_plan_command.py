@@ -180,3 +180,11 @@ def test_the_api_has_typed_errors():
             api.plan([entry])
     with pytest.raises(api.UsageError):
         api.plan([], effort=-1)
+
+
+@pytest.mark.parametrize(("size", "status"), [(12, 1), (13, 0)])
+def test_a_row_of_totals_is_no_buffer(size, status, tmp_path, capsys):
+    table = tmp_path / "table.csv"
+    table.write_text(f"id,lower,upper,size\na,0,1,4\nb,1,2,8\nTotal,1,3,{size}\n")
+    assert main([str(table)]) == status
+    assert ("looks like a total" in capsys.readouterr().err) == bool(status)

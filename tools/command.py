@@ -3,14 +3,69 @@
 import argparse
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import takewhile
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import api
+from ..syntax.context import did_you_mean, installed
+from .output import standard_stream, write_output
+from .start import INTERRUPTED
+
+
+class _StoreOnce(argparse.Action):
+    """By default, a second `-p` would replace the first in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        given: set[str] = vars(namespace).setdefault("given_options", set())
+        if self.dest in given:
+            parser.error(f"option '{option_string}' is given twice")
+        given.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 class ArgumentParser(argparse.ArgumentParser):
+    """An option must be spelt in full, apart from its value, and given once."""
+
+    def __init__(self, **details: Any) -> None:
+        super().__init__(allow_abbrev=False, **details)
+        self.register("action", None, _StoreOnce)
+
+    def parse(self, argv: Sequence[str] | None, about_inputs: str = "") -> argparse.Namespace:
+        """`about_inputs` ends the message about a second file."""
+        words = list(sys.argv[1:] if argv is None else argv)
+        # argparse would take MLIR's `-one-shot-bufferize` for `-o ne-shot-bufferize`.
+        for word in takewhile("--".__ne__, words):
+            option = word.partition("=")[0]
+            if re.match(r"--?[A-Za-z]", word) and option not in self._option_string_actions:
+                self.error(f"unknown option '{option}'{self._suggestion(option)}")
+        arguments, rest = self.parse_known_args(words)
+        for word in rest:
+            if word.startswith("-") and word != "-":
+                self.error(f"unknown option '{word}'")
+            self.error(f"one input file is read, but '{word}' is a second{about_inputs}")
+        return arguments
+
+    def _suggestion(self, option: str) -> str:
+        name, known = option.lstrip("-"), self._option_string_actions
+        if name in installed().all_passes:
+            return f"; did you mean '-p {name}'?"
+        longer = [each for each in known if each.startswith(f"--{name}")]
+        if nearest := did_you_mean(f"--{name}", longer or known):
+            return nearest
+        is_joined = option[:2] in known and known[option[:2]].nargs != 0
+        return f"; to give {option[:2]} a value, put a space between them" * is_joined
+
+    def print_help(self, file: object = None) -> NoReturn:
+        self.exit(exit_status(self.prog, lambda: write_output(self.format_help()) or 0))
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\n")
 
@@ -35,10 +90,10 @@ def exit_status(command: str, work: Callable[[], int]) -> int:
         print(f"{command}: error: {error.filename or '-'}: {error.strerror}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
 
 
 def read_source(name: str) -> api.Source:
     if name == "-":
-        return api.Source.decode(sys.stdin.buffer.read(), "<stdin>")
+        return api.Source.decode(standard_stream(sys.stdin).buffer.read(), "<stdin>")
     return api.Source.decode(Path(name).read_bytes(), name)

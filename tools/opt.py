@@ -15,8 +15,10 @@ from xdsl.utils.exceptions import ShrinkException
 from .. import api
 from ..api.pipeline import configure_one
 from ..syntax.context import installed
+from ..syntax.diagnostics import collecting
 from ..syntax.lexer import STRING_PATTERN
 from .command import exit_status, read_source
+from .expectations import diagnostics_of, has_expectations, mismatches, read_expectations
 from .formats import TextFrontend, TextTarget
 from .opt_arguments import describe_version, parse_arguments
 from .output import write_output
@@ -37,7 +39,7 @@ def _run(arguments: Namespace) -> int:
         else:
             return _Driver(arguments).run()
     except ShrinkException:
-        print("Success, can shrink")
+        write_output("Success, can shrink\n")
     return 0
 
 
@@ -56,22 +58,15 @@ class _Driver:
     def run(self) -> int:
         arguments = self.arguments
         source = read_source(arguments.input_file)
+        wants_errors = arguments.verify_diagnostics or arguments.parsing_diagnostics
+        process = self._check if wants_errors and has_expectations(source) else self._try
         outputs: list[str] = []
         failed = False
         for part in source.split() if arguments.split_input_file else [source]:
-            try:
-                outputs.append(self._process(part))
-            except api.Error as error:
-                is_parse_error = isinstance(error, api.ParseError)
-                if (
-                    arguments.parsing_diagnostics
-                    if is_parse_error
-                    else arguments.verify_diagnostics
-                ):
-                    outputs.append(f"{error}\n")
-                    continue
+            output, errors = process(part)
+            outputs.append(output)
+            for error in errors:
                 failed = True
-                outputs.append("")
                 print(error, file=sys.stderr)
                 if arguments.traceback:
                     traceback.print_exception(error.__cause__ or error)
@@ -79,8 +74,33 @@ class _Driver:
         if not failed or arguments.output_file == "-":
             write_output("// -----\n".join(outputs), arguments.output_file)
         if arguments.shrink:
-            print("Failure, can't shrink")
+            write_output("Failure, can't shrink\n")
         return int(failed or arguments.shrink)
+
+    def _try(self, source: api.Source) -> tuple[str, list[api.Error]]:
+        """The output, and the errors that fail the command."""
+        arguments = self.arguments
+        try:
+            return self._process(source), []
+        except api.Error as error:
+            is_parse_error = isinstance(error, api.ParseError)
+            if arguments.parsing_diagnostics if is_parse_error else arguments.verify_diagnostics:
+                return f"{error}\n", []
+            return "", [error]
+
+    def _check(self, source: api.Source) -> tuple[str, list[api.Error]]:
+        """The output, and where the messages differ from what the comments expect."""
+        try:
+            expectations = read_expectations(source)
+        except api.ParseError as error:
+            return "", [error]
+        with collecting() as diagnostics:
+            try:
+                output = self._process(source)
+            except api.Error as error:
+                output = ""
+                diagnostics += diagnostics_of(error)
+        return output, list(mismatches(expectations, diagnostics))
 
     def _process(self, source: api.Source) -> str:
         arguments = self.arguments

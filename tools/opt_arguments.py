@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ..api.pipeline import options_of
-from ..syntax.context import did_you_mean, installed
 from ..transforms import PASSES
 from .command import ArgumentParser
 
@@ -23,7 +22,7 @@ _SWITCHES = {
     "--print-between-passes": "print the program to standard error between passes",
     "--time-passes": "print the time of each pass to standard error",
     "--syntax-highlight": "colour the names of values",
-    "--verify-diagnostics": "print verifier and pass errors to standard output, and succeed",
+    "--verify-diagnostics": "check expected-error comments; with none, print errors and succeed",
     "--parsing-diagnostics": "print parse errors to standard output, and succeed",
     "--shrink": "succeed only if a pass raises ShrinkException, for test-case reducers",
     "--traceback": "follow an error with Python's traceback, for a bug report",
@@ -52,24 +51,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         add(switch, action="store_true", help=description)
     add("-v", "--version", action="store_true", help="print the version and exit")
 
-    arguments, unknown = parser.parse_known_args(argv)
-    for argument in unknown:
-        parser.error(_describe_unknown(argument))
-    return arguments
+    return parser.parse(argv)
 
 
 def describe_version() -> str:
     return f"bufferkit-opt {version('bufferkit')} (xDSL {version('xdsl')})\n"
-
-
-def _describe_unknown(argument: str) -> str:
-    if not argument.startswith("-"):
-        return f"one input file is read, but '{argument}' is a second"
-    option = argument.partition("=")[0]
-    if (name := option.lstrip("-")) in installed().all_passes:
-        return f"unknown option '{option}'; did you mean '-p {name}'?"
-    options = [*_SWITCHES, "--passes", "--output-file", "--frontend", "--target", "--version"]
-    return f"unknown option '{option}'{did_you_mean(option, options)}"
 
 
 def _describe_passes() -> str:

@@ -1,9 +1,11 @@
 """Writing a command's result."""
 
+import errno
 import os
 import shutil
 import sys
 from pathlib import Path
+from typing import TextIO
 
 
 def write_output(text: str | bytes, destination: str = "-") -> None:
@@ -20,13 +22,21 @@ def write_output(text: str | bytes, destination: str = "-") -> None:
             raise OSError(error.errno, error.strerror, destination) from error
 
 
+def standard_stream(stream: TextIO | None) -> TextIO:
+    """Python has None for one that was closed when the process started."""
+    if stream is None:
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+    return stream
+
+
 def _write_standard_output(data: bytes) -> None:
+    stream = standard_stream(sys.stdout)
     try:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        stream.buffer.write(data)
+        stream.buffer.flush()
     except OSError as error:
         # Python flushes again as it exits, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError):
             raise
 

@@ -52,7 +52,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> Namespace:
     add("--format", choices=("csv", "mlir"), help="of the input (default: by its name)")
     add("-p", "--passes", default="", help="a pipeline to apply first, as for bufferkit-opt")
     add("--allow-unregistered-dialect", action="store_true", help="accept unknown dialects")
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse(argv)
     is_program = arguments.input.lower().endswith((".mlir", ".xdsl"))
     if arguments.format is None:
         is_piped_program = arguments.input == "-" and arguments.passes

@@ -78,6 +78,11 @@ def read_table(source: api.Source) -> Table:
         seen[name] = position
         table.rows.append(row)
         table.positions.append(position)
+    if len(table.rows) > 1 and table.names[-1].lower() in ("total", "sum"):
+        *sizes, last = (size for _, _, size, _ in table.lifetimes())
+        if last == sum(sizes):
+            message = "this row looks like a total of the others\nremove it, or give it another id"
+            raise api.LifetimeError(message, table.positions[-1])
     return table
 
 

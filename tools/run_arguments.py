@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from ..api import BACKENDS, Settings
 from ..dialects.target import ALLOCATORS
-from ..syntax.context import did_you_mean
 from .command import ArgumentParser, at_least
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -29,9 +28,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         description="Run a function or a kernel, and report its memory and thread faults.",
         epilog="Exit status: 0 no fault, 1 the input is wrong or cannot be run, "
         "2 the command line is wrong, 3 the program has a fault or --compare finds a difference.",
-        allow_abbrev=False,
     )
-    options: list[str] = []
 
     def group(title: str) -> Callable[..., None]:
         members = parser.add_argument_group(title)
@@ -41,7 +38,6 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             if details.get("default"):
                 description += " (default: %(default)s)"
             members.add_argument(*names.split(), help=description, **details)  # pyright: ignore
-            options.extend(names.split())
 
         return add
 
@@ -76,7 +72,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("-o --output", "save the outputs, rather than print them", metavar="FILE.npz|FILE.npy")
     add("--figures", "print peak memory, allocations, copies, barriers and shuffles")
     add("--json", "print the report of each run as one line of JSON")
-    add("-q --quiet", "print only faults")
+    add("-q --quiet", "print only faults and hazards")
 
     add = group("kernels")
     add("--backend", "where they run", choices=BACKENDS, default="simulator")
@@ -100,17 +96,14 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     resident = {"default": Settings.max_resident_blocks, **positive}
     add("--max-resident-blocks", "of a launch with a grid barrier", **resident)
 
-    arguments, unknown = parser.parse_known_args(argv)
-    for word in unknown:
-        if not word.startswith("-"):
-            parser.error(f"one input file is read, but '{word}' is a second; inputs follow --arg")
-        option = word.partition("=")[0]
-        parser.error(f"unknown option '{option}'{did_you_mean(option, options)}")
+    arguments = parser.parse(argv, "; inputs follow --arg")
     is_repeated = arguments.all_entries or arguments.split_input_file or arguments.runs > 1
     conflicts = {
         "--compare needs passes, with -p": arguments.compare
         and not arguments.passes
         and arguments.backend == "simulator",
+        "--rtol and --atol need --compare": not arguments.compare
+        and (arguments.rtol, arguments.atol) != (None, None),
         "give either --entry or --all-entries": arguments.entry and arguments.all_entries,
         "--seed and --runs need --random-inputs": not arguments.random_inputs
         and (arguments.seed is not None or arguments.runs > 1),

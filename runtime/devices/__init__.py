@@ -1,5 +1,6 @@
 """Launching kernels on real devices. A backend's package is imported when it is opened."""
 
+import threading
 from functools import cache
 from typing import Literal
 
@@ -11,9 +12,17 @@ Backend = Literal["simulator", "opencl", "cuda"]
 BACKENDS: tuple[Backend, ...] = "simulator", "opencl", "cuda"
 
 
-@cache
+_opening = threading.Lock()
+
+
 def open_device(backend: Literal["opencl", "cuda"]) -> Device:
     """The same one for the whole process. Raises `DeviceError` with what to install."""
+    with _opening:
+        return _open(backend)
+
+
+@cache
+def _open(backend: Literal["opencl", "cuda"]) -> Device:
     try:
         if backend == "opencl":
             from .opencl import OpenCLDevice as Chosen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -77,6 +78,8 @@ class Device(MemorySource):
         self.name, self.limits, self.target = name, limits, target
         self.language: Language = language
         self.compiled = lru_cache(_CACHED_KERNELS)(self.compile)
+        self.lock = threading.RLock()
+        """Held for a whole run: a compiled kernel keeps its arguments, and runs share kernels."""
 
     @abstractmethod
     def compile(self, source: str, name: str) -> Compiled: ...

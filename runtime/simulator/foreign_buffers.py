@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +26,8 @@ from .values import Value
 if TYPE_CHECKING:
     from .machine import Machine
 
+_building = threading.RLock()
+
 
 class Free(NamedTuple):
     """The op that ends an allocation, as its `build_dealloc` has it."""
@@ -38,6 +41,12 @@ class Free(NamedTuple):
 
 def free_of(op: Operation, buffer: SSAValue) -> Free | None:
     """None for memory that frees itself."""
+    # The ops that are built use values of the module, which other threads may be running too.
+    with _building:
+        return _free_of(op, buffer)
+
+
+def _free_of(op: Operation, buffer: SSAValue) -> Free | None:
     model = AllocationOpInterface.required(op)
     placeholder = Block(arg_types=[buffer.type]).args[0]
     built = model.build_dealloc(op, placeholder)

@@ -109,8 +109,8 @@ def scf_while(scope, size):
     scope.receive(results)
 
 
-def parallel_body(scope, size, counter):
-    body = scope.nested(indices=[counter], in_loop=True, parallel=True)
+def parallel_body(scope, size, counter, **changes):
+    body = scope.nested(indices=[counter], in_loop=True, parallel=True, **changes)
     body.finish(size + 1, [])
     return body
 
@@ -148,7 +148,7 @@ def launch(scope, size):
 
     blocks, threads = sizes(scope.name(), one), sizes(counter, scope.constant(2))
     scope.emit(f"gpu.launch blocks{blocks} threads{threads} {{")
-    parallel_body(scope, size, counter).emit("gpu.terminator")
+    parallel_body(scope, size, counter, in_kernel=True).emit("gpu.terminator")
     scope.emit("}")
 
 

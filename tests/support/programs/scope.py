@@ -99,6 +99,7 @@ class Scope(Writer):
     in_loop: bool = False
     parallel: bool = False
     """Other iterations run at the same time, so only new buffers may be written."""
+    in_kernel: bool = False
     own_tables: list[Value] = field(default_factory=list)
     """Those that no buffer in sight dies before."""
 
@@ -253,6 +254,8 @@ class Scope(Writer):
         return self.define(f"arith.muli {self.index()}, {self.constant(16)} : index")
 
     def allocator(self):
+        if self.in_kernel:
+            return "memref"
         if self.has(Feature.MEM) and self.chance(0.5):
             return "mem"
         return "gpu" if self.has(Feature.DEVICE) and self.chance(0.4) else "memref"

@@ -1,0 +1,85 @@
+"""The `expected-error` comments of a test, in MLIR's syntax, and their check."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .. import api
+from ..syntax.diagnostics import Diagnostic
+
+_START = re.compile(r"//.*?(expected-(error|warning|remark|note)(-re)?)\s*(?=[@{]|$)", re.MULTILINE)
+_REST = re.compile(r"(?:@([+-]\d+|above|below|unknown))?\s*\{\{(.*)\}\}\s*")
+
+
+class Expectation(NamedTuple):
+    severity: str
+    text: str
+    pattern: re.Pattern[str]
+    line: int | None
+    """None for a message that has no position."""
+    comment: api.Position
+
+    def matches(self, found: Diagnostic) -> bool:
+        is_in_place = self.line == (found.position.line if found.position else None)
+        is_alike = self.severity == found.severity and bool(self.pattern.search(found.message))
+        return is_in_place and is_alike
+
+
+def has_expectations(source: api.Source) -> bool:
+    return _START.search(source.text) is not None
+
+
+def read_expectations(source: api.Source) -> list[Expectation]:
+    """Raises `ParseError` for one that is wrongly written."""
+    lines = source.text.split("\n")
+    starts = {at: match for at, line in enumerate(lines) if (match := _START.search(line))}
+    expectations: list[Expectation] = []
+    for at, start in starts.items():
+        comment = api.Position(source, source.line_starts[at] + start.start(1))
+        rest = _REST.fullmatch(lines[at], start.end())
+        if rest is None:
+            form = api.Note("the form is expected-error @+1 {{part of the message}}")
+            raise api.ParseError("cannot read this expectation", comment, [form])
+        place, text = rest.groups()
+        if place in ("above", "below"):
+            step, target = -1 if place == "above" else 1, at
+            while target in starts:
+                target += step
+        else:
+            target = at + int(place) if place not in (None, "unknown") else at
+        line = None if place == "unknown" else source.first_line + target
+        pattern = _pattern(text, comment) if start[3] else re.compile(re.escape(text))
+        expectations.append(Expectation(start[2], text, pattern, line, comment))
+    return expectations
+
+
+def _pattern(text: str, comment: api.Position) -> re.Pattern[str]:
+    """Only what is within further double braces is a regular expression."""
+    parts = re.split(r"\{\{(.*?)\}\}(?!\})", text)
+    pieces = (f"(?:{part})" if at % 2 else re.escape(part) for at, part in enumerate(parts))
+    try:
+        return re.compile("".join(pieces))
+    except re.error as error:
+        raise api.ParseError(f"invalid regular expression: {error}", comment) from error
+
+
+def diagnostics_of(error: api.Error) -> list[Diagnostic]:
+    notes = [Diagnostic("note", note.message, note.position) for note in error.notes]
+    return [Diagnostic("error", error.message, error.position), *notes]
+
+
+def mismatches(
+    expectations: Sequence[Expectation], diagnostics: Sequence[Diagnostic]
+) -> Iterator[api.Error]:
+    """Each message that no comment expects, and each comment that no message meets."""
+    unmet = dict.fromkeys(expectations)
+    for found in diagnostics:
+        matching = [each for each in expectations if each.matches(found)]
+        # Equal comments on one line are each met by a message of their own.
+        for each in [each for each in matching if each in unmet][:1]:
+            del unmet[each]
+        # A note without a position only advises how to fix the error before it.
+        if not matching and (found.position or found.severity != "note"):
+            yield api.Error(f"unexpected {found.severity}: {found.message}", found.position)
+    for each in unmet:
+        yield api.Error(f'expected {each.severity} "{each.text}" was not produced', each.comment)
