@@ -1,9 +1,9 @@
 """The walk through a function that places its tensors, op by op. See `placement` for the idea."""
 
 from collections.abc import Sequence
-from sys import maxsize
+from functools import cached_property
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from ...analysis.bounds import Bounds
 from ...analysis.control_flow import Point, Scope
@@ -18,13 +18,13 @@ from ...interfaces.bufferization import (
     TensorUse,
     is_tensor,
 )
-from .borrowing import Borrowing
 from .conflicts import Conflict, Write
 from .demand import Demand, Operand
 from .functions import Functions, is_plain_select
 from .placement import Placement, Plan, joined_type, new_buffer_type
 from .places import Place, Window, overlap
 from .signatures import Result
+from .to_tensor_conflicts import ToTensorConflicts
 
 
 class Analysis(Placement):
@@ -38,7 +38,6 @@ class Analysis(Placement):
         for scope in self.graph.scopes:
             if scope.owner is not None:
                 self._inner.setdefault(scope.owner, []).append(scope)
-        self._borrowing = Borrowing(demand, functions.calls)
         self._bounds = Bounds()
         self._parameters: dict[Window, int] = {}
         self._returned: list[list[Place | None]] = []
@@ -251,14 +250,11 @@ class Analysis(Placement):
     def _view(self, op: Operation, use: TensorUse, result: SSAValue, type_: Attribute) -> Place:
         source, box = self.place((op, use.operand)), self.demand.box((op, use.operand))
         window = source.window if box is None else source.window.sliced(box, result.type)
-        if use.part and self._may_change(result) and self._may_repeat_elements(use.part):
+        if use.part and self.demand.may_be_written(result) and self._may_repeat_elements(use.part):
             self.plan.snapshots[result] = Conflict("a stride of this slice may be 0", op)
         if use.rearranges:
             window = window.reshaped(op.operands[use.operand], result)
         return Place(source.pool, window, type_)
-
-    def _may_change(self, tensor: SSAValue) -> bool:
-        return self.demand.is_written_by(tensor, maxsize) or self.demand.is_returned(tensor)
 
     def _may_repeat_elements(self, part: Slice) -> bool:
         """Then a write of one element of the view would change others."""
@@ -293,11 +289,15 @@ class Analysis(Placement):
         place.pool.protector = owner if isinstance(owner, Operation) else owner.parent_op()
         return place
 
-    def _check_borrowed(self, op: Operation, result: SSAValue, place: Place) -> None:
+    def _check_borrowed(self, op: Operation, result: OpResult, place: Place) -> None:
         viewing = ViewLikeOpInterface.of(op)
         sources = [v.source for v in viewing.views(op) if v.result is result] if viewing else []
         if not sources:
             return
         place.pool.born = min(place.pool.born, self.demand.defined_at(sources[0]))
-        if conflict := self._borrowing.conflict(result, sources[0], place.pool.scope):
+        if conflict := self._to_tensor.find(result, sources[0], place.pool.protector is None):
             self.plan.snapshots[result] = conflict
+
+    @cached_property
+    def _to_tensor(self) -> ToTensorConflicts:
+        return ToTensorConflicts(self.demand, self._functions.summaries)

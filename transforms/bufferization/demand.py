@@ -121,6 +121,10 @@ class Demand:
         """Whether an op up to that position may write the tensor's buffer."""
         return self._first_write.get(value, inf) <= position
 
+    def may_be_written(self, value: SSAValue) -> bool:
+        """By this function or by its caller."""
+        return value in self._first_write or value in self._returned
+
     def is_carried(self, operand: Operand, position: int) -> bool:
         """Whether what an op leaves in an operand's buffer may go round a loop around the op."""
         use = self.uses.get(operand)

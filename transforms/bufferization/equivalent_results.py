@@ -5,28 +5,25 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.traits import IsTerminator, is_side_effect_free
 
-from ...analysis.aliasing import Aliasing, UnitAliasing, summarise
+from ...analysis.alias_analysis import AliasAnalysis
+from ...analysis.aliasing import Aliasing, summarise
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import returns_of
+from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
-from ...analysis.roots import Choice, Join, Parameter, Returned, sources
+from ...analysis.roots import Choice, Join, Parameter, Returned
 from ...dialects.builders import Ops
 from ...dialects.layouts import memory_space
 from ...interfaces import (
     AllocationOpInterface,
-    Effect,
     Likeness,
-    MemoryAccessOpInterface,
-    RegionBranchOpInterface,
     ViewLikeOpInterface,
 )
 from ...interfaces.calls import arguments_of, signature_of
-from ...interfaces.walking import walk
 from ..deallocation.origins import buffer_results
 from ..rewriting import apply_pattern, erase_unused
 from .results import before_casts, drop_results, may_change, replace_call
@@ -44,11 +41,12 @@ class DropEquivalentBufferResults(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         calls = CallGraph(op)
         aliasing = Aliasing(calls, lambda unit: unit in calls.calls)
+        summaries = FunctionSummaries(AliasAnalysis(calls))
         plan = {
             unit: found
             for unit in calls.units
             if may_change(unit, calls, self.modify_public_functions)
-            and (found := _plan(unit, aliasing))
+            and (found := _plan(unit, aliasing, summaries))
         }
         apply_pattern(DropResults(calls, plan), plan)
 
@@ -64,14 +62,18 @@ class _Dropped(NamedTuple):
     clones: list[_Clone]
 
 
-def _plan(function: Operation, aliasing: Aliasing) -> dict[int, _Dropped]:
+def _plan(
+    function: Operation, aliasing: Aliasing, summaries: FunctionSummaries
+) -> dict[int, _Dropped]:
     calls, plan = aliasing.calls, dict[int, _Dropped]()
     # Deallocation clones for outside callers. One in the module may count on a buffer of its own.
     has_clones = not calls.is_internal(function) and function not in calls.callers
-    unit, returns, types = aliasing.units[function], returns_of(function), signature_of(function)
-    quiet = {end: _quiet_before(end, unit) if has_clones else set[Operation]() for end in returns}
+    returns, types = returns_of(function), signature_of(function)
     for position in buffer_results(function):
-        clones = {end: _clone(end.operands[position], quiet[end]) for end in returns}
+        clones = {
+            end: _clone(end.operands[position], end, summaries) if has_clones else None
+            for end in returns
+        }
         values = (
             clone.source if clone else end.operands[position] for end, clone in clones.items()
         )
@@ -94,47 +96,26 @@ def _argument(function: Operation, value: SSAValue, aliasing: Aliasing) -> int |
     return summary.may_be[0] if is_argument else None
 
 
-def _quiet_before(end: Operation, unit: UnitAliasing) -> set[Operation]:
-    """The last ops of a block, as far back as none of them can change or free an argument."""
-    found, op = set[Operation](), end.prev_op
-    while op is not None and all(_spares_arguments(each, unit) for each in walk(op)):
-        found.add(op)
-        op = op.prev_op
-    return found
-
-
-def _spares_arguments(op: Operation, unit: UnitAliasing) -> bool:
-    def is_harmless(buffer: SSAValue, effect: Effect) -> bool:
-        if effect is not Effect.FREE:
-            return effect is Effect.READ or _allocation(buffer) is not None
-        freed = reachable(unit.of(buffer).roots, sources)
-        return not any(isinstance(root, Parameter) for root in freed)
-
-    if model := MemoryAccessOpInterface.of(op):
-        return all(is_harmless(each.buffer, each.effect) for each in model.accesses(op))
-    is_control = RegionBranchOpInterface.of(op) or op.has_trait(IsTerminator)
-    return bool(is_control or AllocationOpInterface.of(op) or is_side_effect_free(op))
-
-
-def _allocation(buffer: SSAValue) -> Operation | None:
-    if not isinstance(buffer, OpResult) or ViewLikeOpInterface.of(buffer.op):
-        return None
-    return buffer.op if AllocationOpInterface.of(buffer.op) else None
-
-
-def _clone(result: SSAValue, quiet: set[Operation]) -> _Clone | None:
-    """The ops that make a result, if it is nothing but a copy."""
+def _clone(result: SSAValue, end: Operation, summaries: FunctionSummaries) -> _Clone | None:
+    """The ops that make a result, if it is nothing but a copy of what the source holds at `end`."""
     *casts, buffer = before_casts(result)
-    allocation, users = _allocation(buffer), [use.operation for use in buffer.uses]
-    if allocation is None or not all(cast.has_one_use() for cast in casts):
+    allocation, users = buffer.owner, [use.operation for use in buffer.uses]
+    if not isinstance(allocation, Operation) or not all(cast.has_one_use() for cast in casts):
         return None
-    if allocation.name == "bufferization.clone":
-        is_plain = allocation in quiet and len(users) == 1
-        return _Clone(allocation.operands[0], [allocation]) if is_plain else None
-    copy = next((op for op in users if op.name == "memref.copy" and op in quiet), None)
-    if copy is None or len(users) != 2 or copy.operands[1] is not buffer:
+    copies = [op for op in users if op.name == "memref.copy" and op.operands[1] is buffer]
+    is_new = AllocationOpInterface.of(allocation) and not ViewLikeOpInterface.of(allocation)
+    if allocation.name == "bufferization.clone" and len(users) == 1:
+        ops = [allocation]
+    elif is_new and copies and len(users) == 2 and not summaries.effects(allocation):
+        ops = [copies[0], allocation]
+    else:
         return None
-    return _Clone(copy.operands[0], [copy, allocation])
+    source, later = ops[0].operands[0], ops[0].next_op
+    while later and not summaries.mod_ref(later, source) & (ModRef.WRITE | ModRef.FREE):
+        if later is end:
+            return _Clone(source, ops)
+        later = later.next_op
+    return None
 
 
 @dataclass

@@ -6,8 +6,10 @@ from functools import cached_property
 from xdsl.dialects.builtin import FunctionType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph, ops_within
 from ...analysis.control_flow import units
+from ...analysis.function_summary import FunctionSummaries
 from ...analysis.tensor_uses import tensor_uses
 from ...dialects.layouts import any_layout_like, dense_like
 from ...interfaces import (
@@ -37,6 +39,11 @@ class Functions:
         }
         self.signatures = self._declared if options.converts_functions else {}
         """Of the functions whose boundaries get buffers."""
+
+    @cached_property
+    def summaries(self) -> FunctionSummaries:
+        """What the functions do to memrefs."""
+        return FunctionSummaries(AliasAnalysis(self.calls))
 
     def is_writable(self, function: Operation, argument: int) -> bool:
         # A call that stays on tensors cannot be told to pass a buffer that may be overwritten.

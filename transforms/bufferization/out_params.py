@@ -8,6 +8,8 @@ are taken out, and deallocation then places those that are missing.
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
+from math import lcm
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp, UnitAttr, i64
@@ -15,18 +17,22 @@ from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import is_side_effect_free
 
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.aliasing import Aliasing
 from ...analysis.allocators import remap
+from ...analysis.buffer_info import Alignments
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import body_of, returns_of
+from ...analysis.function_summary import FunctionSummaries
 from ...analysis.graphs import reachable
 from ...analysis.roots import Allocation, Fresh, Returned, Root, descendants, sources
+from ...analysis.speculation import is_pure, is_speculatable, may_not_return
 from ...dialects.builders import Ops
 from ...dialects.common import shape_of
 from ...dialects.copies import build_copy, heap_alloc
 from ...dialects.layouts import always_casts, dense_like, memory_space
+from ...dialects.sizes import element_alignment
 from ...dialects.spaces import space_of
 from ...interfaces import (
     AllocationOpInterface,
@@ -34,7 +40,7 @@ from ...interfaces import (
     OpError,
     is_buffer,
 )
-from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE, MANUAL_ATTRIBUTE
+from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.bufferization import MemorySpace
 from ...interfaces.calls import arguments_of, result_attributes, signature_of
 from ..deallocation.lowering import LowerDeallocations
@@ -43,9 +49,8 @@ from ..deallocation.releases import How, Releases
 from ..rewriting import apply_pattern, erase_unused, insert
 from ..storage.lifetimes import plain_op
 from ..storage.refreeing import EraseFree, Refreeing
-from .reliance import Reliance
+from .result_constraints import ResultConstraints
 from .results import before_casts, drop_results, may_change, replace_call
-from .shared_results import SharedResults
 
 _MAX_SIZE_OPS = 32
 
@@ -79,9 +84,10 @@ class BufferResultsToOutParams(ModulePass):
         origins = Origins(ctx, Aliasing(calls))
         releases = Releases(origins)
         is_freed = _is_freed(origins, releases)
-        shared = SharedResults(origins.aliasing, releases)
-        reliance = Reliance(origins.aliasing, releases)
-        plans = ((f, _plan(f, origins, releases, shared.of(f), reliance)) for f in functions)
+        aliases = AliasAnalysis(calls)
+        constraints = ResultConstraints(FunctionSummaries(aliases), origins.aliasing, releases)
+        alignments = Alignments(aliases)
+        plans = ((f, _plan(f, origins, constraints, alignments)) for f in functions)
         plan = {function: results for function, results in plans if results}
         apply_pattern(EraseFree(), _frees_of_results(plan, origins.aliasing, releases))
         owed = [root.op for root in origins.sources]
@@ -121,21 +127,23 @@ class _Result:
 
 
 def _plan(
-    function: Operation, origins: Origins, releases: Releases, shared: set[int], reliance: Reliance
+    function: Operation, origins: Origins, constraints: ResultConstraints, alignments: Alignments
 ) -> dict[int, _Result]:
     aliasing, plan = origins.aliasing, dict[int, _Result]()
-    released = releases.of_unit[function]
     stated = result_attributes(function, len(signature_of(function).outputs))
-    escaped = reachable((each.root for each in released if each.how is How.ESCAPED), sources)
+    captured = constraints.captured_results(function)
     for position in _ranked_results(function):
-        if position in shared or (function, position) in reliance.on_the_buffer:
+        if constraints.must_stay(function, position):
             continue
         reference = aliasing.units[function].results.get(position)
         roots = reachable(reference.roots[:1] if reference else (), sources)
         if any(root.op.name == "ub.poison" for root in roots):
             continue  # Deallocation added it, to go with a result that is sometimes a view of it.
         type_ = signature_of(function).outputs.data[position]
-        if not always_casts(dense_like(type_, memory_space(type_)), type_):
+        dense, space = dense_like(type_, memory_space(type_)), MemorySpace.of(space_of(type_))
+        if space is not None and not space.can_allocate(dense, function):
+            continue
+        if not always_casts(dense, type_):
             raise OpError(
                 function,
                 f"result {position} has the type {type_}, whose layout a new buffer does not have",
@@ -147,13 +155,16 @@ def _plan(
         if is_named:
             recipes.insert(0, origins.named(function, position).recipe)
         is_known = is_named or len({kind.family for kind in kinds}) == 1
+        alignment = lcm(
+            *(alignments.required(end.operands[position]) for end in returns_of(function))
+        )
         plan[position] = _Result(
             recipes[0].model.allocator(recipes[0].op) if is_known else DEFAULT_ALLOCATOR,
             is_named,
-            recipes[0].op if is_known else None,
+            recipes[0].op if is_known and _allocator(recipes[0].op) else None,
             [recipe.model for recipe in recipes],
-            not any(root in escaped for root in roots),
-            reliance.alignment(function, position),
+            position not in captured,
+            alignment if alignment > element_alignment(type_) else 1,
         )
     return plan
 
@@ -236,7 +247,7 @@ class PassResultsIn(RewritePattern):
                 self.calls.is_internal(function)
                 and buffer.type == dense_like(buffer.type, memory_space(buffer.type))
             )
-            if is_asked and is_alike and fits and MANUAL_ATTRIBUTE not in buffer.op.attributes:
+            if is_asked and is_alike and fits:
                 found[end] = buffer.op
         is_only = len(found) == len(returns) and len(set(found.values())) == 1
         entry = body_of(function).first_block
@@ -330,6 +341,19 @@ def _sizes(
     return values
 
 
+def _always_runs(op: Operation) -> bool:
+    """Whenever its function is called."""
+    block, function = op.parent, op.parent_op()
+    if (
+        block is None
+        or block.prev_block
+        or function is None
+        or not FunctionOpInterface.of(function)
+    ):
+        return False
+    return not any(map(may_not_return, takewhile(lambda each: each is not op, block.ops)))
+
+
 def _recomputed(
     ops: Ops, value: SSAValue, known: dict[SSAValue, SSAValue], depth: int = 0
 ) -> SSAValue | None:
@@ -337,8 +361,7 @@ def _recomputed(
         return known.get(value)
     op = value.owner
     assert isinstance(op, Operation)
-    is_plain = op.name.startswith(("arith.", "index.")) or is_side_effect_free(op)
-    if depth > _MAX_SIZE_OPS or op.regions or not is_plain:
+    if depth > _MAX_SIZE_OPS or not (is_speculatable(op) or (is_pure(op) and _always_runs(op))):
         return None
     if not all(_recomputed(ops, operand, known, depth + 1) for operand in op.operands):
         return None

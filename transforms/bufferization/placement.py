@@ -18,6 +18,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.control_flow import Node, Point
 from ...analysis.loops import Loop
+from ...dialects.common import made_by
 from ...dialects.layouts import always_casts, common_type, dense_like, memory_space
 from ...dialects.spaces import space_of
 from ...interfaces import MemorySpace, OpError, is_tensor
@@ -103,11 +104,23 @@ class Placement:
             return
         is_repeated = any(self.demand.loops.around(write.point.node))
         found = list(islice(self.conflicts.of(write, rivals), _MAX_READERS if is_repeated else 1))
-        if found and not (is_repeated and _are_cheaper_to_copy(found, write)):
+        if found and not (is_repeated and self._are_cheaper_to_copy(found, write)):
             return self.copy(write.operand, found[0])
         self.plan.early_copies |= {each.reader: each for each in found if each.reader}
         rivals.append(write)
         self.plan.written |= write.pool.parameters
+
+    def _are_cheaper_to_copy(self, conflicts: Sequence[Conflict], write: Write) -> bool:
+        """Whether all that is in the way of a write is a few small parts, such as rows."""
+        readers = [each.reader for each in conflicts if each.reader]
+        parts, (op, at) = {op.operands[at] for op, at in readers}, write.operand
+        whole = self.place(write.operand).window
+        return (
+            len(conflicts) == len(readers) < _MAX_READERS
+            and not any(made_by(part, "bufferization.alloc_tensor") for part in parts)
+            and all(self.plan.places[part].window != whole for part in parts)
+            and sum(tensor_bytes(part.type) for part in parts) < tensor_bytes(op.operands[at].type)
+        )
 
     def join(
         self, values: Sequence[SSAValue], ways: Sequence[Sequence[Operand]], point: Point
@@ -264,15 +277,6 @@ def new_buffer_type(tensor: SSAValue, space: Attribute, at: Operation) -> Attrib
     type_ = dense_like(tensor.type, space)
     model = MemorySpace.of(space_of(type_))
     return type_ if model is None or model.can_allocate(type_, at) else dense_like(type_)
-
-
-def _are_cheaper_to_copy(conflicts: Sequence[Conflict], write: Write) -> bool:
-    """Whether all that is in the way of a write is a few small parts, such as rows."""
-    readers = [each.reader for each in conflicts if each.reader]
-    if len(readers) < len(conflicts) or len(readers) == _MAX_READERS:
-        return False
-    parts, (op, at) = {op.operands[at] for op, at in readers}, write.operand
-    return sum(tensor_bytes(part.type) for part in parts) < tensor_bytes(op.operands[at].type)
 
 
 def _has_space(type_: Attribute) -> bool:

@@ -1,5 +1,6 @@
 """A plan for each function of a module, callees first."""
 
+from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import NamedTuple
@@ -32,16 +33,17 @@ class FunctionPlan(NamedTuple):
 
 def plan_module(functions: Functions) -> dict[Operation, FunctionPlan]:
     plans: dict[Operation, FunctionPlan] = {}
-    for group, is_recursive in functions.calls.bottom_up:
-        units = [unit for unit in group if _has_tensors(unit)]
-        changed = True
-        while changed:
-            changed = False
-            for unit in units:
-                inserted = plans[unit].inserted if unit in plans else {}
-                plans[unit], analysis = _plan_function(unit, functions, inserted)
-                is_news = _summarise(unit, plans[unit], analysis, functions, is_recursive)
-                changed |= is_news and is_recursive
+    revisions = Counter[Operation]()
+
+    def revise(unit: Operation) -> int:
+        """Gives how often its signature has changed, so that a recursion sees each change."""
+        if _has_tensors(unit):
+            inserted = plans[unit].inserted if unit in plans else {}
+            plans[unit], analysis = _plan_function(unit, functions, inserted)
+            revisions[unit] += _summarise(unit, plans[unit], analysis, functions)
+        return revisions[unit]
+
+    functions.calls.solve({}, revise, max)
     return plans
 
 
@@ -109,7 +111,6 @@ def _summarise(
     planned: FunctionPlan,
     analysis: Analysis,
     functions: Functions,
-    is_recursive: bool,
 ) -> bool:
     """Add what the body does to the function's signature. Whether that is news."""
     signature, entry = functions.signatures.get(unit), planned.demand.graph.entry
@@ -122,7 +123,7 @@ def _summarise(
     signature.writes |= planned.plan.written
     signature.escapes |= planned.plan.escaped
     for at, (result, type_) in analysis.results().items():
-        if is_recursive:
+        if unit in functions.calls.recursive:
             old = signature.results.get(at, Result())
             is_read_only = old.is_read_only or result.is_read_only
             result = Result(

@@ -7,7 +7,10 @@ from xdsl.ir import Operation, SSAValue, Use
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from ...analysis.alias_analysis import AliasAnalysis
+from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import units
+from ...analysis.function_summary import FunctionSummaries
 from ...analysis.polynomials import ONE, ZERO
 from ...analysis.tensor_uses import use_at, use_behind
 from ...dialects.bufferizing.common import slice_of
@@ -21,6 +24,7 @@ from ..rewriting import apply_pattern, replace
 from ..tensors.preconditions import erase_unreachable_blocks, why_no_memref
 from .signatures import Options
 from .subsets import Range, Subset, Subsets, is_at_most
+from .unfilled_buffers import SinkToTensor
 
 
 def preprocess(module: ModuleOp, options: Options) -> None:
@@ -29,6 +33,8 @@ def preprocess(module: ModuleOp, options: Options) -> None:
     ops = list(walk(module))
     _require_memref_types(ops, options)
     apply_pattern(MaskAsOperand(), [op for op in ops if op.name == "vector.mask"])
+    if borrowing := [op for op in ops if op.name == "bufferization.to_tensor"]:
+        apply_pattern(SinkToTensor(FunctionSummaries(AliasAnalysis(CallGraph(module)))), borrowing)
     loops = filter(LoopLikeOpInterface.of, ops)
     apply_pattern(ReadFromCarried(), [op for op in loops if any(map(is_tensor, op.result_types))])
 

@@ -1,12 +1,105 @@
-"""Programs on tensors, under the bufferization passes."""
+"""Programs on tensors, under random orders of the tensor and bufferization passes."""
 
-from .. import tensor_programs
+import random
+
+from bufferkit import api
+
+from .. import networks, reshaping, tensor_programs
+from ..passes import FREE
+from ..tensor_programs import CORNER_CASES, MEMORY, TEXTURES, sequences
 from ..trials import Trial
+from . import with_options
+
+FLAG = "false", "true"
+LAYOUTS = "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
+TENSOR_PASSES = [
+    *("simplify-tensors", "unshare-inits", "fold-data-movement", "fuse-elementwise"),
+    *("reorder-for-memory", "choose-destinations", "compute-into-joins", "eliminate-empty-tensors"),
+]
+ONE_SHOT = {
+    "bufferize-function-boundaries": ["true"],
+    "function-boundary-type-conversion": LAYOUTS,
+    "copy-before-write": ["false"] * 7 + ["true"],
+}
+RESULT_PASSES = {
+    "drop-equivalent-buffer-results": {"modify-public-functions": FLAG},
+    "buffer-results-to-out-params": dict.fromkeys(
+        ("hoist-static-allocs", "hoist-dynamic-allocs", "modify-public-functions"), FLAG
+    ),
+}
+OUT_PARAM_REFUSALS = "cannot allocate result", "whose layout a new buffer does not have"
+INPUTS = (True, False, 0), (False, True, 3)
+
+
+def _result_passes(rng):
+    names = rng.sample(list(RESULT_PASSES), rng.choice([0, 0, 1, 2]))
+    passes = [with_options(rng, name, RESULT_PASSES[name]) for name in names]
+    # The simulator cannot match up the results of an entry point that both passes have changed.
+    return [each.replace("functions=true", "functions=false") for each in passes[1:]] + passes[:1]
+
+
+def random_passes(rng):
+    passes = rng.sample(TENSOR_PASSES, rng.choice([0, 0, 1, 3, 5]))
+    if (choice := rng.random()) < 0.45:
+        return [*passes, "bufferize-pipeline", *_result_passes(rng)]
+    if choice < 0.55:
+        return [
+            *passes,
+            with_options(rng, "one-shot-bufferize", {"unknown-type-conversion": LAYOUTS}),
+        ]
+    later = [FREE, *_result_passes(rng)]
+    return [
+        *passes,
+        with_options(rng, "one-shot-bufferize", ONE_SHOT),
+        *rng.sample(later, len(later)),
+    ]
+
+
+def _trial(seed, statements):
+    rng = random.Random(seed)
+    text = tensor_programs.generate(seed, rng.choice([3, 3, 5, 5, 10]), statements)
+    return Trial(text, random_passes(rng), INPUTS, OUT_PARAM_REFUSALS)
 
 
 def tensors(seed):
-    inputs = [(True, False, 0), (False, True, 3)]
-    return Trial(tensor_programs.generate(seed), ["bufferize-pipeline"], inputs)
+    return _trial(seed, CORNER_CASES)
 
 
-GENERATORS = {"tensors": tensors}
+def tensors_and_memrefs(seed):
+    return _trial(seed, MEMORY | (CORNER_CASES if seed % 2 else {}))
+
+
+def texture_tensors(seed):
+    text = tensor_programs.generate(seed, 5, TEXTURES)
+    return Trial(text, ["bufferize-pipeline", *["flatten-textures"] * (seed % 2)], INPUTS)
+
+
+def reshapes(seed):
+    text, rng = reshaping.generate(seed).replace("@forward", "@main"), random.Random(seed)
+    options = {"dynamic_size": (3, 1, 2, 0)[seed % 4]}
+    return Trial(text, random_passes(rng), [()], OUT_PARAM_REFUSALS, options=options)
+
+
+def layers(seed):
+    text, rng = networks.generate(seed).replace("@forward", "@main"), random.Random(seed)
+    passes, options = random_passes(rng), {"dynamic_size": 3}
+    return Trial(text, passes, [()], OUT_PARAM_REFUSALS, 1 << 17, options=options, tolerance=None)
+
+
+def row_updates(seed):
+    def copies_little(source, output):
+        copied = api.run(output, "main", random_inputs=0).figures.bytes_copied
+        return f"{copied} bytes are copied" if copied > 3 * sequences.WHOLE_BYTES else None
+
+    passes = [*random.Random(seed).sample(TENSOR_PASSES, seed % 3), "bufferize-pipeline"]
+    return Trial(sequences.generate(seed), passes, [()], check=copies_little)
+
+
+GENERATORS = {
+    "tensors": tensors,
+    "tensors-and-memrefs": tensors_and_memrefs,
+    "texture-tensors": texture_tensors,
+    "reshapes": reshapes,
+    "layers": layers,
+    "row-updates": row_updates,
+}

@@ -1,7 +1,7 @@
 """Statements with regions, blocks or callees."""
 
 from ..writing import bindings, declared, names, typed, types
-from . import operations
+from . import memory, operations
 
 
 def _some(scope):
@@ -65,6 +65,8 @@ def tiled(scope):
         loop = f"scf.forall ({counter}) in (4) shared_outs"
     scope.emit(f"{result.name} = {loop}{binding} {{")
     body, where = scope.nested(carried), ((4,), f"[{counter}, 0] [1, 4] [1, 1]")
+    if is_parallel:
+        body = body.without_memory()
     row = operations.update(
         body, operations.extract_slice(body, rng.choice([initial, carried]), where)
     )
@@ -127,16 +129,58 @@ def branches(scope):
     scope.tensors += results
 
 
-def call(scope, callee=None, count="%n"):
+def switch(scope):
+    given = _some(scope)
+    results = scope.fresh(each.shape for each in given)
+    scope.emit(f"{names(results)} = scf.index_switch %n -> {types(results)}")
+    for label in "case 0", "case 3", "default":
+        scope.emit(f"{label} {{")
+        scope.emit(f"scf.yield {typed(_body(scope.nested(), given, given))}\n}}")
+    scope.tensors += results
+
+
+def affine_for(scope):
+    initial, counter = _some(scope), scope.name()
+    carried, results = (scope.fresh(each.shape for each in initial) for _ in range(2))
+    scope.emit(
+        f"{names(results)} = affine.for {counter} = 0 to {scope.rng.choice([0, 3])} "
+        f"iter_args({bindings(carried, initial)}) -> ({types(carried)}) {{"
+    )
+    _counted(body := scope.nested(*carried), counter)
+    scope.emit(f"affine.yield {typed(_body(body, carried, carried))}\n}}")
+    scope.tensors += results
+
+
+def dead_block(scope):
+    given = scope.pick()
+    result, argument = scope.fresh([given.shape] * 2)
+    dead, end = scope.name("^b"), scope.name("^b")
+    scope.emit(f"{result.name} = scf.execute_region -> {result.type} {{")
+    live = scope.nested()
+    scope.emit(f"cf.br {end}({typed(_body(live, [given], [given]))})", f"{dead}:")
+    passed = typed(_body(live.nested(), [given], [given]))
+    scope.emit(f"cf.cond_br %p, {dead}, {end}({passed})", f"{end}({declared([argument])}):")
+    scope.emit(f"scf.yield {typed([argument])}\n}}")
+    scope.tensors.append(result)
+
+
+def call(scope, callee=None, count="%n", is_indirect=False):
     if not (callee or scope.callees):
         return
-    name, inputs, outputs = callee or scope.rng.choice(scope.callees)
+    name, inputs, outputs, buffers = callee or scope.rng.choice(scope.callees)
     arguments, results = [scope.pick(shape) for shape in inputs], scope.fresh(outputs)
-    scope.emit(
-        f"{names(results)} = func.call @{name}({scope.condition()}, %q, {count}, {scope.number()}, "
-        f"{names(arguments)}) : (i1, i1, index, i32, {types(arguments)}) -> ({types(results)})"
-    )
+    arguments += [memory.pick(scope, shape, writes=True) for shape in buffers or ()]
+    type_ = f"(i1, i1, index, i32, {types(arguments)}) -> ({types(results)})"
+    op = f"func.call @{name}"
+    if is_indirect:
+        op = f"func.call_indirect {scope.define(f'func.constant @{name} : {type_}')}"
+    operands = f"{scope.condition()}, %q, {count}, {scope.number()}, {names(arguments)}"
+    scope.emit(f"{names(results)} = {op}({operands}) : {type_}")
     scope.tensors += results
+
+
+def call_indirect(scope):
+    call(scope, is_indirect=True)
 
 
 def recursion(scope, callee):

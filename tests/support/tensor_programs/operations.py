@@ -1,11 +1,13 @@
 """Statements without control flow."""
 
+import re
+
 from .scope import SHAPES, type_of
 
 
-def empty(scope):
-    shape = scope.rng.choice(SHAPES)
-    scope.give(shape, f"tensor.empty() : {type_of(shape)}", is_defined=False)
+def empty(scope, shape=None):
+    shape = shape or scope.rng.choice(SHAPES)
+    return scope.give(shape, f"tensor.empty() : {type_of(shape)}", is_defined=False)
 
 
 def fill(scope, out=None):
@@ -36,12 +38,14 @@ def elementwise(scope, out=None):
         body += [f"%e = tensor.extract {other.name}[{at}] : {other.type}"]
         body, last = [*body, f"%w = arith.addi {last}, %e : i32"], "%w"
     iterators = ", ".join(['"parallel"'] * len(out.shape))
+    # The op may stand in the body of another, so its names must be its own.
+    text = f"^bb0(%a: i32, %b: i32, %o: i32):\n{chr(10).join(body)}\nlinalg.yield {last} : i32"
+    text = re.sub(r"%([abostuew])\b", rf"{scope.name()}\1", text)
     return scope.give(
         out.shape,
         f"linalg.generic {{indexing_maps = [{', '.join(maps)}], iterator_types = [{iterators}]}} "
         f"ins({ins[0].name}, {ins[1].name} : {out.type}, {out.type}) outs({out.name} : {out.type}) "
-        f"{{\n^bb0(%a: i32, %b: i32, %o: i32):\n{chr(10).join(body)}\n"
-        f"linalg.yield {last} : i32\n}} -> {out.type}",
+        f"{{\n{text}\n}} -> {out.type}",
     )
 
 
@@ -58,19 +62,19 @@ def matmul(scope):
     scope.give(out.shape, f"linalg.matmul {ins} outs({out.name} : {out.type}) -> {out.type}")
 
 
-def _place(scope, tensor):
+def place(scope, tensor):
     return ", ".join(scope.index() for _ in tensor.shape)
 
 
 def insert(scope, into=None):
     into = into or scope.pick()
-    text = f"tensor.insert {scope.number()} into {into.name}[{_place(scope, into)}] : {into.type}"
+    text = f"tensor.insert {scope.number()} into {into.name}[{place(scope, into)}] : {into.type}"
     return scope.give(into.shape, text)
 
 
 def extract(scope):
     source = scope.pick()
-    text = f"tensor.extract {source.name}[{_place(scope, source)}] : {source.type}"
+    text = f"tensor.extract {source.name}[{place(scope, source)}] : {source.type}"
     scope.numbers.append(scope.define(text))
 
 
@@ -136,7 +140,7 @@ def through_dynamic(scope):
     dynamic = type_of(("?", *source.shape[1:]))
     name = scope.define(f"tensor.cast {source.name} : {source.type} to {dynamic}")
     if scope.chance(0.5):
-        name = scope.define(f"tensor.insert %x into {name}[{_place(scope, source)}] : {dynamic}")
+        name = scope.define(f"tensor.insert %x into {name}[{place(scope, source)}] : {dynamic}")
     scope.give(source.shape, f"tensor.cast {name} : {dynamic} to {source.type}")
 
 
@@ -144,7 +148,7 @@ def pad(scope):
     source = scope.pick(scope.rng.choice([(2,), (4,), (2, 4)]))
     shape, low = (2 * source.shape[0], *source.shape[1:]), scope.rng.randint(0, source.shape[0])
     rest, value = ", 0" * len(source.shape[1:]), scope.number()
-    arguments = ", ".join(f"%i{at}: index" for at in range(len(shape)))
+    arguments = ", ".join(f"{scope.name()}: index" for _ in shape)
     scope.give(
         shape,
         f"tensor.pad {source.name} low[{low}{rest}] high[{source.shape[0] - low}{rest}] {{\n"

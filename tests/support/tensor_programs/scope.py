@@ -1,5 +1,6 @@
 """Where statements are written: the tensors in sight, and ways to pick or make more."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from math import prod
 
@@ -30,14 +31,22 @@ class Scope(Writer):
     """Writes a random statement into a scope."""
     callees: list
     tensors: list = field(default_factory=list)
+    buffers: list | None = None
+    """None where no statement may touch memory."""
     numbers: list = field(default_factory=lambda: ["%x"])
     indices: list = field(default_factory=lambda: ["%one_or_none"])
     """Each is 0 or 1."""
     conditions: list = field(default_factory=lambda: ["%p", "%q"])
 
     def nested(self, *tensors):
-        lists = {name: list(getattr(self, name)) for name in ("numbers", "indices", "conditions")}
+        kinds = "buffers", "numbers", "indices", "conditions"
+        lists = {name: copy(getattr(self, name)) for name in kinds}
         return replace(self, tensors=[*self.tensors, *tensors], depth=self.depth + 1, **lists)
+
+    def without_memory(self):
+        """For a region whose runs have no order, and would race if they wrote the same memory."""
+        has_memory = any(callee[3] is not None for callee in self.callees)
+        return replace(self, buffers=None, callees=[] if has_memory else self.callees)
 
     def give(self, shape, text, is_defined=True):
         self.tensors.append(Tensor(self.define(text), shape, is_defined))

@@ -1,0 +1,119 @@
+"""The memref results that must stay results, because a copy in another buffer would not do."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ...analysis.alias_analysis import MemoryObject, ObjectKind
+from ...analysis.aliasing import Aliasing
+from ...analysis.bitset import EMPTY, BitSet, union
+from ...analysis.call_graph import CallTarget
+from ...analysis.control_flow import returns_of
+from ...analysis.function_summary import FunctionSummaries, ModRef
+from ...analysis.graphs import reachable
+from ...analysis.roots import Returned, Root, descendants, sources
+from ...dialects.common import shape_of
+from ...dialects.layouts import always_casts, is_dense
+from ...interfaces import AllocationOpInterface, Likeness, ViewLikeOpInterface
+from ...interfaces.allocation import MANUAL_ATTRIBUTE
+from ...interfaces.calls import signature_of
+from ...interfaces.views import Permutation, Reshape, Subset
+from ..deallocation.releases import How, Releases
+from ..storage.in_flight import InFlight
+from ..storage.lifetimes import plain_op
+from .results import before_casts
+
+
+class ResultConstraints:
+    def __init__(
+        self, summaries: FunctionSummaries, aliasing: Aliasing, releases: Releases
+    ) -> None:
+        self._summaries, self._aliases, self._calls = summaries, summaries.aliases, summaries.calls
+        self._aliasing, self._in_flight = aliasing, InFlight(aliasing)
+        self._captured: dict[CallTarget, frozenset[int]] = {}
+        """The results that may be stored or registered by the time that they are returned."""
+        self._calls.solve(self._captured, self.captured_results, frozenset[int].union)
+        self._layout_observed = self._aliases.resolve(union(self._objects_with_layout_observed()))
+        freed = reachable(self._freed_for_good(releases), aliasing.sources)
+        self._freed = {
+            (self._calls.callee[r.op], r.position) for r in freed if isinstance(r, Returned)
+        }
+
+    def must_stay(self, function: Operation, position: int) -> bool:
+        origins = self._aliases.resolve(self._aliases.returned(function, position))
+        made = (each.value for each in self._aliases.members(origins))
+        is_whole = all(self._is_whole(end.operands[position]) for end in returns_of(function))
+        return (
+            (function, position) in self._freed
+            or any(isinstance(v, OpResult) and MANUAL_ATTRIBUTE in v.op.attributes for v in made)
+            or self._is_in_flight(function, position)
+            or (not is_whole and bool(origins & self._layout_observed))
+            or (function in self._calls.callers and self._has_other_name(function, position))
+        )
+
+    def captured_results(self, function: Operation) -> frozenset[int]:
+        effects, aliases = self._summaries.effects(function), self._aliases
+        captured = effects.get(ModRef.CAPTURE, EMPTY) | effects.get(ModRef.REGISTER, EMPTY)
+        count = len(signature_of(function).outputs) if returns_of(function) else 0
+        returned = ((at, aliases.returned(function, at)) for at in range(count))
+        return frozenset(
+            at
+            for at, objects in returned
+            if objects & captured or any(map(self._is_captured_by_callee, aliases.members(objects)))
+        )
+
+    def _is_captured_by_callee(self, made: MemoryObject) -> bool:
+        if not isinstance(made.value, OpResult) or made.value.op not in self._calls.target:
+            return False
+        return made.value.index in self._captured.get(self._calls.target[made.value.op], ())
+
+    def _has_other_name(self, function: Operation, position: int) -> bool:
+        """Callers outside the module need not be asked: to them a result aliases nothing."""
+        aliases, count = self._aliases, len(signature_of(function).outputs)
+        objects = aliases.returned(function, position)
+        new = aliases.of_kind(objects, ObjectKind.ALLOCATION)
+        return (
+            any(not each.is_constant for each in aliases.members(objects - new))
+            or any(new & aliases.returned(function, at) for at in range(count) if at != position)
+            or position in self._captured[self._calls.target[self._calls.callers[function][0]]]
+        )
+
+    def _is_in_flight(self, function: Operation, position: int) -> bool:
+        result = self._aliasing.units[function].results.get(position)
+        busy = reachable(self._in_flight.roots[function], sources)
+        return bool(result and busy) and not set(busy).isdisjoint(reachable(result.roots, sources))
+
+    def _is_whole(self, buffer: SSAValue) -> bool:
+        """Whether it is row-major and all of its allocation, as an out-parameter would be."""
+        buffer = before_casts(buffer)[-1]
+        made = [each.value for each in self._aliases.origins(buffer)]
+        is_static = DYNAMIC_INDEX not in (shape_of(buffer.type) or ())
+        is_alike = is_static and all(each and each.type == buffer.type for each in made)
+        return is_dense(buffer.type) and (is_alike or made == [buffer])
+
+    def _objects_with_layout_observed(self) -> Iterator[BitSet]:
+        """Those from another function that an op reaches otherwise than by their indices."""
+        aliases = self._aliases
+        for op in (op for flow in aliases.flows.values() for op in flow.users):
+            model = ViewLikeOpInterface.of(op)
+            is_by_index = model and isinstance(model.geometry(op), Permutation | Reshape | Subset)
+            for result, source, likeness in model.views(op) if model else ():
+                is_narrowing = likeness is Likeness.CAST and not always_casts(
+                    source.type, result.type
+                )
+                if is_narrowing or not is_by_index:
+                    objects = aliases.underlying_objects(source)
+                    yield BitSet(each.number for each in objects if not _is_allocated(each.value))
+
+    def _freed_for_good(self, releases: Releases) -> Iterator[Root]:
+        """By a free that could not be placed anew: a callee's, or one of a stored buffer."""
+        for function, released in releases.of_unit.items():
+            stored = reachable((each.root for each in released if each.how is How.ESCAPED), sources)
+            stuck = descendants(self._aliasing.units[function].roots, stored)
+            frees = (each for each in released if each.how is How.FREED)
+            yield from (f.root for f in frees if f.root in stuck or not plain_op(f.point))
+
+
+def _is_allocated(value: SSAValue | None) -> bool:
+    return isinstance(value, OpResult) and AllocationOpInterface.of(value.op) is not None

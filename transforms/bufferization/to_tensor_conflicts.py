@@ -1,0 +1,105 @@
+"""A tensor made of a memref stays in that memory only if nothing changes it while it is needed."""
+
+from bisect import bisect_left
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ...analysis.alias_analysis import ObjectKind
+from ...analysis.allocators import Recipe
+from ...analysis.bitset import BitSet, union
+from ...analysis.control_flow import Point, Scope
+from ...analysis.function_summary import FunctionSummaries, ModRef
+from ...dialects.layouts import layout_of
+from ...interfaces import AllocationOpInterface, is_tensor
+from ...interfaces.calls import signature_of
+from .conflicts import Conflict
+from .demand import Demand
+
+_Access = tuple[int, Point, Operation]
+"""An op, after the position and the point of the op around it in the tensor's scope."""
+
+
+class ToTensorConflicts:
+    def __init__(self, demand: Demand, summaries: FunctionSummaries) -> None:
+        self._demand, self._graph = demand, demand.graph
+        self._summaries, self._aliases = summaries, summaries.aliases
+        self._accesses: dict[tuple[BitSet, Scope, bool], list[_Access]] = {}
+
+    def find(self, tensor: OpResult, memref: SSAValue, is_writable: bool) -> Conflict | None:
+        """Why the tensor needs a copy of the memref."""
+        demand = self._demand
+        if tensor.first_use is None:
+            return None
+        is_written = is_writable and demand.may_be_written(tensor)
+        is_constant = any(each.is_constant for each in self._aliases.origins(memref))
+        if is_written and (is_constant or 0 in (layout_of(memref.type) or ())[1:]):
+            return Conflict("this memref is constant, or repeats its elements", tensor.op)
+        may_outlive = demand.is_returned(tensor) or demand.escapes(tensor)
+        if may_outlive and self._may_change_after_return(memref):
+            return Conflict("the memref may change after this function has ended", self._graph.unit)
+        for allocation in self._stack_allocations(memref):
+            if may_outlive or self._leaves_region_of(allocation, tensor):
+                return Conflict("the tensor may outlive this stack buffer", allocation)
+        return self._access_while_needed(tensor, memref, is_written)
+
+    def _may_change_after_return(self, memref: SSAValue) -> bool:
+        """Callers outside the module get a clone of an argument, which deallocation makes."""
+        aliases, unit = self._aliases, self._graph.unit
+        outputs = enumerate(signature_of(unit).outputs if self._graph.exit.incoming else ())
+        returned = union(aliases.returned(unit, at) for at, each in outputs if not is_tensor(each))
+        for each in aliases.underlying_objects(memref):
+            if each.kind is ObjectKind.ALLOCATION:
+                if aliases.escapes(memref) or each.number in returned:
+                    return True
+            elif each.kind is ObjectKind.ARGUMENT:
+                if aliases.calls.targets_with[unit]:
+                    return True
+            elif not each.is_constant:
+                return True
+        return False
+
+    def _stack_allocations(self, memref: SSAValue) -> list[Operation]:
+        made = (each.value for each in self._aliases.origins(memref))
+        own = (
+            each for each in made if isinstance(each, OpResult) and each.op in self._graph.points
+        )
+        return [v.op for v in own if AllocationOpInterface.of(v.op) and not Recipe.of(v.op, v)]
+
+    def _leaves_region_of(self, allocation: Operation, tensor: SSAValue) -> bool:
+        """Any region may be a stack frame, and each iteration of a loop may have its own."""
+        demand, owner = self._demand, allocation.parent_op()
+        if owner is None or owner is self._graph.unit:
+            return False
+        node, offset = demand.loops.point_at(demand.last_need(tensor))
+        is_carried = demand.first_need(tensor) < demand.defined_at(allocation.results[0])
+        return is_carried or node.ops[offset] is owner or not owner.is_ancestor(node.ops[offset])
+
+    def _access_while_needed(
+        self, tensor: OpResult, memref: SSAValue, is_written: bool
+    ) -> Conflict | None:
+        demand, scope = self._demand, self._graph.points[tensor.op].node.scope
+        start, end = demand.first_need(tensor), demand.last_need(tensor)
+        accesses = self._clashing_accesses(memref, scope, is_written)
+        for at in range(bisect_left(accesses, start, key=lambda each: each[0]), len(accesses)):
+            position, point, op = accesses[at]
+            if not demand.escapes(tensor):
+                loop = demand.repeating(point, start)
+                if (loop.start if loop else position) > end:
+                    break
+                is_put_back = op.name == "bufferization.materialize_in_destination"
+                if is_put_back and op.operands[1] is memref and position == end and not loop:
+                    continue
+            return Conflict("this op needs the memref while the tensor is in use", op)
+        return None
+
+    def _clashing_accesses(self, memref: SSAValue, scope: Scope, is_written: bool) -> list[_Access]:
+        """Its writes and frees. If the tensor is written, also the ops that make more tensors."""
+        key = self._aliases.object_set(memref), scope, is_written
+        if key not in self._accesses:
+            ops = self._summaries.ops_that_may(ModRef.WRITE | ModRef.FREE, memref)
+            readers = self._summaries.ops_that_may(ModRef.READ, memref) if is_written else ()
+            ops += (op for op in readers if op.name == "bufferization.to_tensor")
+            points = ((self._graph.in_scope(self._graph.points[op], scope), op) for op in ops)
+            found = [(self._demand.loops.position(at), at, op) for at, op in points if at]
+            self._accesses[key] = sorted(found, key=lambda each: each[0])
+        return self._accesses[key]

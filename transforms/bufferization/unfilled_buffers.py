@@ -1,0 +1,101 @@
+"""Move a `to_tensor` of a new buffer behind the ops that fill the buffer.
+
+torch-mlir emits this order, and counts on the tensor to be an alias:
+
+    %m = memref.alloc()
+    %t = bufferization.to_tensor %m
+    linalg.fill ins(%x) outs(%m)
+
+As a value, %t is wholly undefined, so giving it the later contents is right on either reading.
+"""
+
+from collections.abc import Sequence
+from math import inf
+
+from xdsl.ir import Block, Operation, OpResult, SSAValue, Use
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from ...analysis.function_summary import FunctionSummaries, ModRef
+from ...analysis.tensor_uses import use_at
+from ...interfaces import AllocationOpInterface, BufferizableOpInterface, OpError, TensorUse
+
+
+class SinkToTensor(RewritePattern):
+    def __init__(self, summaries: FunctionSummaries) -> None:
+        self._summaries, self._aliases = summaries, summaries.aliases
+        self._positions: dict[Block, dict[Operation | None, int]] = {}
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not (fills := self._fills_if_all_later(op)):
+            return
+        views, readers = _views_and_readers(op)
+        reads = [self._position(op, each.operation) for each in readers]
+        first = min(reads, default=-1)
+        # An op without a model may pass the tensor on, to be read at any time.
+        last = (
+            max(reads, default=-1)
+            if all(BufferizableOpInterface.of(each.operation) for each in readers)
+            else inf
+        )
+        for fill in fills if "writable" not in op.properties else ():
+            if first <= self._position(op, fill) <= last:
+                raise OpError(
+                    op,
+                    "this makes a tensor of a buffer that is not filled yet",
+                    (fill, "this op fills it; make the tensor afterwards"),
+                )
+        if earlier := [fill for fill in fills if self._position(op, fill) < first]:
+            anchor = max(earlier, key=lambda fill: self._position(op, fill))
+            self._sink(op, views, anchor, rewriter)
+
+    def _fills_if_all_later(self, op: Operation) -> Sequence[Operation]:
+        """The writes of the memref, if it is new and none of them can have run before `op`."""
+        memref = op.operands[0]
+        if (unit := self._aliases.unit_of.get(memref)) is None:
+            return ()
+        graph, objects = self._aliases.calls.graph(unit), self._aliases.underlying_objects(memref)
+        here = graph.points[op]
+        for made in (each.value for each in objects):
+            if not isinstance(made, OpResult) or not AllocationOpInterface.of(made.op):
+                return ()
+            is_repeated = graph.is_loop(here.node.stage) or here.node.scope.owner is not None
+            if self._summaries.effects(made.op) or (
+                is_repeated and made.op.parent is not op.parent
+            ):
+                return ()
+        fills = [w for w in self._summaries.ops_that_may(ModRef.WRITE, memref) if w is not op]
+        return fills if all(graph.dominates(here, graph.points[each]) for each in fills) else ()
+
+    def _position(self, op: Operation, other: Operation) -> float:
+        """Of `other` in the block of `op`. Infinite if it is in a later block."""
+        block = op.parent
+        assert block is not None
+        if block not in self._positions:
+            self._positions[block] = {each: at for at, each in enumerate(block.ops)}
+        return self._positions[block].get(block.find_ancestor_op_in_block(other), inf)
+
+    def _sink(
+        self, op: Operation, views: list[Operation], fill: Operation, rewriter: PatternRewriter
+    ) -> None:
+        """The old ops stay, since the fill may need the sizes that are asked of them."""
+        end, sunk = self._position(op, fill), dict[SSAValue, SSAValue]()
+        clones = [view.clone(sunk) for view in views if self._position(op, view) <= end]
+        for old, new in sunk.items():
+            old.replace_uses_with_if(new, lambda use: self._position(op, use.operation) > end)
+        anchor = op.parent and op.parent.find_ancestor_op_in_block(fill)
+        assert anchor is not None
+        rewriter.insert(clones, InsertPoint.after(anchor))
+
+
+def _views_and_readers(op: Operation) -> tuple[list[Operation], list[Use]]:
+    """`op` and the views of its result in its block, and the uses that need their contents."""
+    views, readers = [op], list[Use]()
+    for each in (use for view in views for result in view.results for use in result.uses):
+        use = use_at(each.operation, each.index) or TensorUse(each.index)
+        is_view = use.result is not None and not use.writes
+        if is_view and not use.reads and each.operation.parent is op.parent:
+            views.append(each.operation)
+        elif use.reads or is_view or use.part:
+            readers.append(each)
+    return views, readers
