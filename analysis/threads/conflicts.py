@@ -24,6 +24,9 @@ from .tree import Footprint, Loop
 T = TypeVar("T")
 
 _MAX_OPERATIONS = 300_000
+_WIDE = 1 << 24
+_MAX_WIDE_VARIABLES = 40
+"""With coefficients that wide, as in a hash, a single step of isl can take long."""
 
 
 class Timing(NamedTuple):
@@ -56,8 +59,14 @@ class _Question:
         self._depth, self._is_loose = depth, is_loose
         self.names: dict[tuple[Atom, int], str] = {}
         self.constraints: list[str] = []
+        self._is_wide = False
+
+    @property
+    def is_too_hard(self) -> bool:
+        return self._is_wide and len(self.names) > _MAX_WIDE_VARIABLES
 
     def term(self, term: Term, side: int) -> str:
+        self._is_wide |= any(abs(factor) > _WIDE for _, factor in term.parts)
         parts = [f"{factor} * {self.name(atom, side)}" for atom, factor in term.parts]
         return f"({' + '.join([*parts, str(term.constant)])})"
 
@@ -136,6 +145,8 @@ class Solver:
         key = earlier, later, timing
         if key not in self._answers:
             question = self._question(earlier, later, timing, "gap")
+            if question.is_too_hard:
+                return None
             text = question.text(["gap"])
             self._answers[key] = self._ask(text, lambda: _first_dimension(self._set(text)), None)
         return self._answers[key]
@@ -153,7 +164,8 @@ class Solver:
         if not self._is_possible(question):
             return Collision.NONE
         atoms = [atom for atom, _ in question.names]
-        if not (store.domain.is_exact and store.base.is_uniform and all(a.is_exact for a in atoms)):
+        is_exact = store.domain.is_exact and all(atom.is_exact for atom in atoms)
+        if question.is_too_hard or not (is_exact and store.base.is_uniform):
             return Collision.UNDECIDED
         given = [atom for atom in atoms if atom.is_given]
         runs = _Question(inf)
@@ -203,6 +215,8 @@ class Solver:
         return islpy.Set(text, context=self._context)
 
     def _is_possible(self, question: _Question) -> bool:
+        if question.is_too_hard:
+            return True
         factors = question.factors()
         return self._ask(("possible", factors), lambda: self._have_a_point(factors), True)
 

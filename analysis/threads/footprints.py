@@ -171,6 +171,7 @@ class Frame:
         return window.sizes[dimension.position] if is_known else None
 
     def _with_regions(self, op: Operation) -> Iterator[Node]:
+        yield from self._touch(op)
         if is_counted_loop(op):
             self._kernel.runs.setdefault(op, []).append(self.integers)
             loop = counted_loop(self, op)
@@ -250,7 +251,6 @@ class Frame:
 
     def _rigid(self, op: Operation) -> Iterator[Node]:
         """Regions that may run any number of times, in any order, and cannot hold a barrier."""
-        touches = list(self._touch(op))
         self.integers.depth += 1
         nodes: list[Node] = []
         for block in (block for region in op.regions for block in region.blocks):
@@ -258,7 +258,6 @@ class Frame:
             nodes += self.block(block, parallel_bounds(self.integers, op))
         self.integers.depth -= 1
         self.set_unknown(op.results)
-        yield from touches
         if nodes:
             yield Loop(op, nodes, op, self.integers.depth + 1, [], [], is_rigid=True)
 
@@ -449,7 +448,12 @@ def _may_hide_effects(op: Operation, accesses: Sequence[Access]) -> bool:
     if MemoryAccessOpInterface.of(op):
         return not all(is_buffer(access.buffer.type) for access in accesses)
     is_harmless = op.next_op is None or op.name == "cf.assert" or has_no_effect(op)
-    understood = ViewLikeOpInterface, AllocationOpInterface, LoopLikeOpInterface
+    understood = (
+        ViewLikeOpInterface,
+        AllocationOpInterface,
+        LoopLikeOpInterface,
+        RegionBranchOpInterface,
+    )
     return not (is_harmless or any(each.of(op) for each in understood))
 
 

@@ -192,6 +192,8 @@ class Places:
                 axes = tuple((0, step.constant * width) for step in terms(steps))
                 origin = (source.pointer.plus(terms([offset])[0], width),)
                 return source._replace(origin=origin, axes=axes, sizes=tuple(terms(sizes)))
+            case ByteShift() if element_bytes(type_.element_type) is None:
+                return None
             case Reshape() | ByteShift() if len(source.origin) == 1 and None not in strides:
                 axes = tuple((0, (stride or 0) * width) for stride in strides)
                 window = source._replace(axes=axes, sizes=_sizes(type_), width=width)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 _MAX_CASES = 32
 _MAX_BITS = 10
+_MAX_RUNS = 5
+"""Of ones, in a mask. Each takes three atoms."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -315,9 +317,12 @@ class Algebra:
             result = result.plus(self.quotient(x.plus(y), 2), 1 << position)
         return result
 
-    def _masked(self, term: Term, mask: int) -> Term:
+    def _masked(self, term: Term, mask: int) -> Term | None:
         if mask < 0:
-            return term.minus(self._masked(term, ~mask))
+            cleared = self._masked(term, ~mask)
+            return cleared and term.minus(cleared)
+        if (mask & ~(mask << 1)).bit_count() > _MAX_RUNS:
+            return None
         result = ZERO
         while mask:
             lowest = mask & -mask

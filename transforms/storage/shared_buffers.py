@@ -174,15 +174,14 @@ class _Finder:
             op = owner_op(alias)
             if isinstance(alias, OpResult):
                 return op in self._calls.target
-            return (
-                op in self._calls.recursive
-                or not FunctionOpInterface.of(op)
-                or alias.owner is not op.regions[0].first_block
-            )
+            return not FunctionOpInterface.of(op) or alias.owner is not op.regions[0].first_block
 
-        return not (
-            self._aliases.escapes(buffer) or any(map(outlives, self._aliases.aliases(buffer)))
-        )
+        if (
+            self._aliases.escapes(buffer)
+            or self._aliases.unit_of.get(buffer) in self._calls.recursive
+        ):
+            return False
+        return not any(map(outlives, self._aliases.aliases(buffer)))
 
     def _add(
         self,

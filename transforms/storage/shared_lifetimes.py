@@ -76,6 +76,8 @@ def shared_lifetimes(module: ModuleOp, warp_size: int | None) -> dict[int, list[
     names: list[dict[Hashable, int]] = [{} for _ in memories]
     for memory, numbers in zip(memories, names, strict=True):
         for at, buffer in enumerate(memory.buffers):
+            for free in buffer.frees:
+                Rewriter.erase_op(free)
             for value, start in buffer.members.items():
                 name = SymbolRefAttr(f"shared buffer {at} + {start}: {value.type}")
                 numbers[name], owner = at, value.owner

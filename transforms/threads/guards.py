@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
-from ...interfaces import AllocationOpInterface, MemoryAccessOpInterface, ViewLikeOpInterface
+from ...analysis.speculation import is_pure
+from ...interfaces import ViewLikeOpInterface
 from ...interfaces.walking import walk
 from ..rewriting import add_results
 from .building import LocatedOps
@@ -22,12 +23,6 @@ class _Run:
     @property
     def block(self) -> Block:
         return self.guard.regions[0].block
-
-
-def _is_view(op: Operation) -> bool:
-    model = MemoryAccessOpInterface.of(op)
-    has_effect = op.regions or AllocationOpInterface.of(op) or (model and model.accesses(op))
-    return ViewLikeOpInterface.of(op) is not None and not has_effect
 
 
 class Guards:
@@ -48,7 +43,7 @@ class Guards:
             guard = ops.add("scf.if", [predicate], (), [Region(Block()), Region()])
             run = self._runs[guard] = _Run(guard)
         self._place(run, op, _MAX_VIEW_CHAIN)
-        if _is_view(op):
+        if ViewLikeOpInterface.of(op) and is_pure(op):
             self._views[op] = run
 
     def _place(self, run: _Run, op: Operation, depth: int) -> None:

@@ -10,15 +10,18 @@ from math import gcd
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, VectorType, i32, i64
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...analysis.buffer_info import stated_alignment
 from ...analysis.integer_expressions import WRAP, Apply, Expression, definition
+from ...analysis.roots import owner_op
 from ...dialects.builders import INDEX, Ops, Size, build, constant_int, segments
 from ...dialects.common import number
 from ...dialects.sizes import element_bytes
 from ...dialects.spaces import GLOBAL, SHARED, space_of
 from ...dialects.tir import AsyncCommitOp, AsyncCopyOp, AsyncWaitOp
+from ...interfaces import AllocationOpInterface, ViewLikeOpInterface
 from ...syntax.context import unregistered_attribute
 from ..rewriting import replace
 from .outside_ops import outside_op
@@ -61,7 +64,12 @@ def elements_per_copy(copy: AsyncCopyOp) -> int | None:
         strides, offset = type_.get_strides(), type_.get_offset()
         if not strides or strides[-1] != 1:
             return None
-        base = number(buffer.op, "alignment") if isinstance(buffer, OpResult) else 0
+        op = owner_op(buffer)
+        base = (
+            stated_alignment(op)
+            if AllocationOpInterface.of(op) or ViewLikeOpInterface.of(op)
+            else 1
+        )
         steps = [_factor(at) * (stride or 1) for at, stride in zip(indices, strides, strict=True)]
         start = gcd(1 if offset is None else offset, *steps) * size
         aligned = gcd(aligned, max(base, size), start)

@@ -29,7 +29,11 @@ def trial(seed, features, pipelines):
     rng = random.Random(f"passes {seed}")
     text = kernel_programs.generate(seed, rng.choice(SIZES), features)
     inputs = [[None, None, None, n] for n in (rng.randint(0, 1), rng.randint(2, MAX_N))]
-    return Trial(text, rng.choice(pipelines), inputs, REFUSALS, lacks_barriers=True)
+    passes = rng.choice(pipelines)
+    if "gpu.all_reduce" in text:
+        # Only its lowering makes all threads reach a reduction.
+        passes = [*passes, "lower-thread-allreduce"]
+    return Trial(text, passes, inputs, REFUSALS, lacks_barriers=True)
 
 
 def kernels(seed):
