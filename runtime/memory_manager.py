@@ -10,6 +10,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..dialects.spaces import GLOBAL
+
 Allocator = Literal["pooled", "naive"]
 Handle = Any
 """A backend's own object for a buffer, an image or a compiled kernel."""
@@ -58,6 +60,7 @@ class Block:
     """From `handle` on."""
     alignment: int
     kind: Hashable
+    space: str
     is_pooled: bool
     whole: Handle
     """What the device gave, in which `handle` is aligned."""
@@ -96,16 +99,21 @@ class MemoryManager:
         self._cache: dict[Hashable, dict[int, _Shelf]] = {}
 
     def allocate(
-        self, size: int, alignment: int = 1, allocator: str = "pooled", kind: Hashable = None
+        self,
+        size: int,
+        alignment: int = 1,
+        allocator: str = "pooled",
+        kind: Hashable = None,
+        space: str = GLOBAL,
     ) -> Block:
-        """Only a block of the same `kind` is reused. Raises `OutOfMemory`."""
+        """Only a block of the same `kind` and memory `space` is reused. Raises `OutOfMemory`."""
         is_pooled, size = (self._allocator or allocator) == "pooled", max(size, 1)
         alignment = max(alignment, self._source.alignment)
         block = None
         if is_pooled:
             size += -size % PAGE_BYTES if kind is None else 0
-            block = self._reused(size, alignment, kind)
-        block = block or self._new(size, alignment, kind, is_pooled)
+            block = self._reused(size, alignment, kind, space)
+        block = block or self._new(size, alignment, kind, space, is_pooled)
         self._in_use[block] = None
         figures = self.figures
         figures.bytes_in_use += block.whole_size
@@ -119,7 +127,7 @@ class MemoryManager:
         del self._in_use[block]
         self.figures.bytes_in_use -= block.whole_size
         if block.is_pooled:
-            shelves = self._cache.setdefault(block.kind, {})
+            shelves = self._cache.setdefault((block.kind, block.space), {})
             shelves.setdefault(block.alignment, _Shelf()).put(block)
             self.figures.bytes_cached += block.whole_size
         else:
@@ -141,8 +149,8 @@ class MemoryManager:
             self.free(block)
         self.release_cache()
 
-    def _reused(self, size: int, alignment: int, kind: Hashable) -> Block | None:
-        shelves = self._cache.get(kind, {})
+    def _reused(self, size: int, alignment: int, kind: Hashable, space: str) -> Block | None:
+        shelves = self._cache.get((kind, space), {})
         found = (shelf.least(size) for own, shelf in shelves.items() if own >= alignment)
         best = min(filter(None, found), key=lambda b: (b.size, b.alignment), default=None)
         if best is None or best.size > size + size // MOST_WASTE:
@@ -151,7 +159,7 @@ class MemoryManager:
         self.figures.reuses += 1
         return shelves[best.alignment].take(best.size)
 
-    def _new(self, size: int, alignment: int, kind: Hashable, is_pooled: bool) -> Block:
+    def _new(self, size: int, alignment: int, kind: Hashable, space: str, is_pooled: bool) -> Block:
         source = self._source
         whole_size = size + alignment - source.alignment
         try:
@@ -163,7 +171,7 @@ class MemoryManager:
             whole = source.allocate(whole_size, kind)
         self.figures.device_allocations += 1
         handle = source.aligned(whole, alignment)
-        return Block(handle, size, alignment, kind, is_pooled, whole, whole_size)
+        return Block(handle, size, alignment, kind, space, is_pooled, whole, whole_size)
 
 
 class CountedMemory(MemorySource):

@@ -27,7 +27,7 @@ PROGRAM = "func.func @main() -> i1 {\n%x = arith.constant true\nreturn %x : i1\n
         ("-pcse", "unknown option '-pcse'"),
         ("-oxyz.npy", "put a space between them"),
         ("---x", "unknown option '---x'"),
-        ("-p cse -p dce", "option '-p' is given twice"),
+        ("-p cse -p dce", "a second pipeline"),
         ("other.mlir", "'other.mlir' is a second"),
     ],
 )

@@ -185,3 +185,11 @@ def test_a_full_device_releases_its_cache(backend):
     with pytest.raises(OutOfMemory, match="no room"):
         manager.allocate(1 << 50)
     assert manager.figures == api.PoolFigures(1, 0, 0, 0, 4096)
+
+
+@pytest.mark.parametrize(("space", "reuses"), [("1", 0), ('"global"', 1), ('"global.texture"', 1)])
+def test_a_block_is_reused_only_within_its_memory_space(space, reuses):
+    kinds = "memref<1x4x4xf32>", f"memref<1x4x4xf32, {space}>"
+    body = [f"%{n} = mem.alloc() : {kind}\nmem.free %{n} : {kind}" for n, kind in enumerate(kinds)]
+    report = api.run("\n".join(["func.func @main() {", *body, "return }"]))
+    assert report.figures.pool.reuses == reuses

@@ -14,38 +14,22 @@ from .output import standard_stream, write_output
 from .start import INTERRUPTED
 
 
-class _StoreOnce(argparse.Action):
-    """By default, a second `-p` would replace the first in silence."""
-
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
-        given: set[str] = vars(namespace).setdefault("given_options", set())
-        if self.dest in given:
-            parser.error(f"option '{option_string}' is given twice")
-        given.add(self.dest)
-        setattr(namespace, self.dest, values)
-
-
 class ArgumentParser(argparse.ArgumentParser):
-    """An option must be spelt in full, apart from its value, and given once."""
+    """An option must be spelt in full, and apart from its value."""
 
     def __init__(self, **details: Any) -> None:
         super().__init__(allow_abbrev=False, **details)
-        self.register("action", None, _StoreOnce)
 
     def parse(self, argv: Sequence[str] | None, about_inputs: str = "") -> argparse.Namespace:
         """`about_inputs` ends the message about a second file."""
         words = list(sys.argv[1:] if argv is None else argv)
         # argparse would take MLIR's `-one-shot-bufferize` for `-o ne-shot-bufferize`.
-        for word in takewhile("--".__ne__, words):
-            option = word.partition("=")[0]
-            if re.match(r"--?[A-Za-z]", word) and option not in self._option_string_actions:
+        options = [word.partition("=")[0] for word in takewhile("--".__ne__, words)]
+        for option in options:
+            if re.match(r"--?[A-Za-z]", option) and option not in self._option_string_actions:
                 self.error(f"unknown option '{option}'{self._suggestion(option)}")
+        if options.count("-p") + options.count("--passes") > 1:
+            self.error("a second pipeline would replace the first; join them, as in -p cse,dce")
         arguments, rest = self.parse_known_args(words)
         for word in rest:
             if word.startswith("-") and word != "-":

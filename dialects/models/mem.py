@@ -15,12 +15,21 @@ from ...interfaces import (
     View,
     ViewLikeOpInterface,
 )
+from ...interfaces.views import ByteShift, Geometry
 from ..builders import build
 from ..common import element_type
 from ..copies import build_clone
 from ..sizes import element_bytes
 from ..target import Target
-from ..textures import CHANNELS, can_copy, is_image, is_texture, physical_bytes, view_alignment
+from ..textures import (
+    CHANNELS,
+    Image,
+    can_copy,
+    is_image,
+    is_texture,
+    physical_bytes,
+    view_alignment,
+)
 from .common import accesses_of, attach_no_accesses
 
 
@@ -70,6 +79,13 @@ class Handle(AllocationOpInterface):
 class Reinterpretation(ViewLikeOpInterface):
     def views(self, op: Operation) -> Sequence[View]:
         return [View(op.results[0], op.operands[0], Likeness.REFERENCE)]
+
+    def geometry(self, op: Operation) -> Geometry | None:
+        """A texture's rows may be padded, and then it is not row-major."""
+        type_ = op.results[0].type
+        if is_texture(type_) and Image.of(type_, Target.of(op)).is_padded:
+            return None
+        return ByteShift(op.operands[1] if op.operands[1:] else 0)
 
     def source_alignment(self, op: Operation) -> int:
         return view_alignment(op.results[0].type, Target.of(op))

@@ -19,9 +19,9 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from ...dialects.common import element_type
-from ...dialects.spaces import SHARED, WARP, space_of
+from ...dialects.spaces import GLOBAL, SHARED, WARP, space_of
 from ...dialects.target import Target
-from ...dialects.textures import CHANNELS, Image, is_texture
+from ...dialects.textures import CHANNELS, TEXTURE, Image, is_texture
 from ...interfaces import is_buffer, op_name
 from ..memory_manager import MemoryManager, OutOfMemory
 from .buffers import Allocation, Index, Lifetime, MemRef, Storage, row_major
@@ -144,10 +144,13 @@ class Heap:
         self._account(allocation, count)
         return buffer
 
-    def take_from_pool(self, storage: Storage, alignment: int, allocator: str) -> None:
+    def take_from_pool(self, allocation: Allocation, alignment: int, allocator: str) -> None:
         """Its block goes back when it is freed."""
+        # A texture's bytes lie in global memory.
+        storage, space = allocation.storage, allocation.space
+        space = GLOBAL if space.startswith(TEXTURE) else space
         try:
-            storage.block = self._pool.allocate(storage.pitch, alignment, allocator)
+            storage.block = self._pool.allocate(storage.pitch, alignment, allocator, space=space)
         except OutOfMemory as error:
             raise Fault(FaultKind.LIMIT, self._cursor.op, *error.args) from error
 

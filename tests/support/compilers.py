@@ -10,8 +10,9 @@ import signal
 import subprocess
 import sys
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from importlib import import_module
+from io import StringIO
 from pathlib import Path
 
 from bufferkit import api
@@ -44,7 +45,8 @@ def _apply(module, passes, verify_each):
     context = api.Context(allow_unregistered=True)
     for number, a_pass in enumerate(passes, 1):
         try:
-            with _watchdog():
+            # Remarks would bury the campaign's report.
+            with _watchdog(), redirect_stderr(StringIO()):
                 is_verified = verify_each or number == len(passes)
                 api.run_pipeline(module, a_pass, context, verify=is_verified)
         except api.VerifyError as error:

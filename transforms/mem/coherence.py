@@ -1,9 +1,9 @@
-"""The copies that keep views with storage of their own in step with their stores.
+"""The copies that keep views with storage of their own in step with their backing buffers.
 
-In principle the store holds the truth: a view is read from it before each use, and written to it
-after each write. A forward analysis drops the reads into a view that is up to date, and then a
-backward one drops the writes that nothing will see. A loop that uses no other name of a view's
-bytes counts as one use.
+In principle the backing buffer is always current: a view is read from it before each use, and
+written to it after each write. A forward analysis drops the reads into a view that is up to date,
+and then a backward one drops the writes that nothing will see. A loop that uses no other name of a
+view's bytes counts as one use.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +13,13 @@ from typing import NamedTuple, TypeVar
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.control_flow import Node
+from ...analysis.function_summary import ModRef
 from ...analysis.loops import LoopNest
 from ...analysis.roots import Allocation, Root
 from ...dialects.mem import ViewOp
 from ...interfaces import op_name
+from .mod_ref import COPIES, ModuleModRef
 from .overlaps import Names, Overlaps, bits
-from .touches import COPIES, ModuleTouches, Use
 
 S = TypeVar("S", bound=tuple[int, ...])
 
@@ -35,7 +36,7 @@ class Copies(NamedTuple):
     before: list[Copy]
     """Into views."""
     after: list[Copy]
-    """Into stores."""
+    """Into backing buffers."""
 
 
 @dataclass
@@ -49,20 +50,20 @@ class _Event:
     perhaps: list[tuple[Root, int, bool]] = field(default_factory=list[tuple[Root, int, bool]])
     """A join, the views that it may be, and whether it is written."""
     beside: int = 0
-    spoilt: int = 0
+    clobbered: int = 0
     """Those of `beside` whose bytes are written."""
     exposed: int = 0
-    """Those whose stores are read."""
+    """Those whose backing buffers are read."""
     freed: int = 0
     made: int = 0
     blank: int = 0
-    """Those whose stores are new and hold nothing."""
+    """Those whose backing buffers are new and hold nothing."""
     renewed: int = 0
-    """Those whose stores are new, and whose earlier stores are out of reach."""
+    """Those whose backing buffers are new, and whose earlier ones are out of reach."""
     stale: int = 0
     """Found by the forward analysis: those that are out of date before the op."""
     needed: int = 0
-    """Found by the backward analysis: those that the stores need after it."""
+    """Found by the backward analysis: those that the backing buffers need after it."""
 
     @property
     def joined(self) -> int:
@@ -75,15 +76,15 @@ class _Event:
     def fetched(self) -> int:
         return self.stale & (self.kept | self.joined)
 
-    def add(self, names: Names, use: Use) -> None:
-        self.freed |= names.upon if Use.FREE in use else 0
-        self.beside |= names.beside if use & (Use.READ | Use.WRITE) else 0
-        self.spoilt |= names.beside if Use.WRITE in use else 0
-        self.exposed |= names.upon if Use.READ in use else 0
+    def add(self, names: Names, flags: ModRef) -> None:
+        self.freed |= names.upon if ModRef.FREE in flags else 0
+        self.beside |= names.beside if flags & ModRef.READ_WRITE else 0
+        self.clobbered |= names.beside if ModRef.WRITE in flags else 0
+        self.exposed |= names.upon if ModRef.READ in flags else 0
 
 
 class Coherence:
-    def __init__(self, module: ModuleTouches, overlaps: Overlaps) -> None:
+    def __init__(self, module: ModuleModRef, overlaps: Overlaps) -> None:
         self._module, self._overlaps, self._graph = module, overlaps, overlaps.unit.graph
         self._leaving, self._written = overlaps.leaving, overlaps.written()
         self._in_scope = dict.fromkeys(self._graph.scopes, 0)
@@ -94,7 +95,7 @@ class Coherence:
         self.obstacles: dict[ViewOp, str] = {}
         """Why no copies can keep a view in step."""
         self._note_views()
-        self._note_touches()
+        self._note_accesses()
         self._note_exits()
         self._widen_loops()
         nodes = self._graph.nodes
@@ -124,64 +125,52 @@ class Coherence:
     def _note_views(self) -> None:
         overlaps = self._overlaps
         for number, (view, root) in enumerate(zip(overlaps.views, overlaps.roots, strict=True)):
-            event, bit, store = self._event(view), 1 << number, overlaps.stores[number]
+            event, bit, backing = self._event(view), 1 << number, overlaps.backing[number]
             event.made = bit
             if root in overlaps.joined or bit & self._leaving:
                 event.used = event.kept = bit
-                event.add(overlaps.names[root], Use.READ)
-            if isinstance(store, Allocation):
-                event = self._event(store.op)
-                event.blank |= bit if store.op.name in _UNINITIALISED else 0
-                is_gone = store not in overlaps.joined and store not in self._module.lost
+                event.add(overlaps.names[root], ModRef.READ)
+            if isinstance(backing, Allocation):
+                event = self._event(backing.op)
+                event.blank |= bit if backing.op.name in _UNINITIALISED else 0
+                is_gone = backing not in overlaps.joined and not self._module.aliases.escapes(
+                    view.store
+                )
                 event.renewed |= bit if is_gone else 0
 
-    def _note_touches(self) -> None:
-        overlaps, module = self._overlaps, self._module
-        touches = module.of_unit[self._graph.unit]
-        hidden = Names(0, *[overlaps.shared] * 3)
-        for op in dict.fromkeys([*touches, *module.calls.calls[self._graph.unit]]):
-            if (point := self._graph.points.get(op)) is None or point.node.index < 0:
-                continue
-            pairs = [(root, overlaps.names[root], use) for root, use in touches.get(op, {}).items()]
-            found = [(names, use) for _, names, use in pairs]
-            found += [(hidden, module.on_globals(op))]
-            if not any(any(names) for names, use in found if use):
+    def _note_accesses(self) -> None:
+        overlaps = self._overlaps
+        for op, own in self._module.of_unit[self._graph.unit].items():
+            found = [(overlaps.names[root], flags) for root, flags in own.by_root.items()]
+            found += [(overlaps.as_backing(objects), flags) for objects, flags in own.unnamed]
+            if not any(any(names) for names, _ in found):
                 continue
             if op.name not in COPIES:
                 self._expect_one_name(op, found)
-            event, here = self._event(op), self._in_scope[point.node.scope]
-            for names, use in found:
-                event.add(names, use)
-            for root, names, use in pairs:
-                if not use & (Use.READ | Use.WRITE):
-                    continue
+            event, here = self._event(op), self._in_scope[self._graph.points[op].node.scope]
+            for names, flags in found:
+                event.add(names, flags)
+            for root, flags in own.by_root.items():
+                views = overlaps.names[root].itself & here if flags & ModRef.READ_WRITE else 0
                 if root in overlaps.numbers:
-                    event.used |= names.itself & here
-                    event.kept |= names.itself & here if Use.KEEP in use else 0
-                    event.written |= names.itself & here if Use.WRITE in use else 0
-                elif views := names.itself & here & ~self._leaving:
-                    event.perhaps.append((root, views, Use.WRITE in use))
-            # A call within a scope is not among the touches of the scope's op.
-            scope = point.node.scope
-            while scope.owner is not None and overlaps.shared and found[-1][1]:
-                owner = scope.owner.node.ops[scope.owner.offset]
-                around = [(overlaps.names[r], use) for r, use in touches.get(owner, {}).items()]
-                self._expect_one_name(owner, [*around, found[-1]])
-                self._event(owner).add(*found[-1])
-                scope = scope.owner.node.scope
+                    event.used |= views
+                    event.kept |= 0 if root is own.overwritten else views
+                    event.written |= views if ModRef.WRITE in flags else 0
+                elif views := views & ~self._leaving:
+                    event.perhaps.append((root, views, ModRef.WRITE in flags))
 
-    def _expect_one_name(self, op: Operation, found: Sequence[tuple[Names, Use]]) -> None:
+    def _expect_one_name(self, op: Operation, found: Sequence[tuple[Names, ModRef]]) -> None:
         used, written = Names(), Names()
-        for names, use in found:
-            if not use & (Use.READ | Use.WRITE):
+        for names, flags in found:
+            if not flags & ModRef.READ_WRITE:
                 continue
-            others = used if Use.WRITE in use else written
+            others = used if ModRef.WRITE in flags else written
             if clash := names.itself & others.clashing | names.clashing & others.itself:
                 self._give_up(
                     clash, f"'{op_name(op)}' may write its bytes and see them by two names"
                 )
             used = used.union(names)
-            written = written.union(names) if Use.WRITE in use else written
+            written = written.union(names) if ModRef.WRITE in flags else written
 
     def _give_up(self, views: int, reason: str) -> None:
         for number in bits(views & ~self._stuck):
@@ -193,12 +182,12 @@ class Coherence:
         for edge in self._graph.exit.live_incoming():
             assert edge.op is not None
             event = self._event(edge.op)
-            event.add(Names(0, *[overlaps.outer] * 3), Use.READ)
+            event.add(Names(0, *[overlaps.outer] * 3), ModRef.READ)
             for position, value in enumerate(edge.values):
                 result = overlaps.unit.results.get(position)
                 if result and result.roots[0] in self._module.used:
                     for root in overlaps.unit.of(value).roots[:1]:
-                        event.add(overlaps.names[root], Use.READ)
+                        event.add(overlaps.names[root], ModRef.READ)
 
     def _widen_loops(self) -> None:
         """Move the uses of a view to the outermost loop that uses no other name of its bytes."""
@@ -215,7 +204,7 @@ class Coherence:
             for child in children.get(op, ()):
                 bar |= barred.get(child, 0)
                 for event in filter(None, (self.events.get(child), totals.get(child))):
-                    bar |= event.made | event.joined | event.freed | event.spoilt
+                    bar |= event.made | event.joined | event.freed | event.clobbered
                     total.used |= event.used
                     total.written |= event.written
                     total.beside |= event.beside
@@ -259,20 +248,20 @@ class Coherence:
         """The views whose bytes hold something, those out of date, and those out of sight."""
         (filled, stale, gone), event = state, self.events[op]
         gone &= ~event.renewed
-        if beside := gone & (event.spoilt | (event.beside | event.made) & self._written):
+        if beside := gone & (event.clobbered | (event.beside | event.made) & self._written):
             self._give_up(beside, "it is passed on while its memory has another name")
         event.stale = stale = stale & ~event.made | filled & event.made
-        changed = event.spoilt | event.written
+        changed = event.clobbered | event.written
         for _, views, is_written in event.perhaps:
             changed |= views if is_written else 0
         return (
             (filled | event.renewed | changed) & ~event.blank,
-            stale & ~event.used | event.spoilt,
+            stale & ~event.used | event.clobbered,
             gone | event.made & self._leaving,
         )
 
     def _backward(self, op: Operation, state: tuple[int, ...]) -> tuple[int, ...]:
-        """The views whose bytes are read from the store later, and before they are put there."""
+        """The views whose backing bytes are read later, and those read before the next copy."""
         (wanted, needed), event = state, self.events[op]
         event.needed = needed
         read = event.exposed | event.fetched

@@ -36,7 +36,7 @@ from ...interfaces import FunctionOpInterface, OpError, op_name
 from ...interfaces.walking import walk
 from .. import rewriting
 from .padding import VIEWS_BY_INDEX, require_padding_unseen
-from .retyping import Buffer, Retyping, ignores_shape, is_plain_allocation, memref_of
+from .retyping import Buffer, Retyping, is_plain_allocation, memref_of, needs_whole_texture
 
 _TEXTURE_OPERAND = {
     "mem.texture_load": 0,
@@ -108,11 +108,6 @@ def _is_reshaped(type_: Attribute, retyping: Retyping) -> bool:
     return is_texture(type_) and shape_of(type_) != shape_of(retyping.of(type_))
 
 
-def _needs_flat(op: Operation, value: SSAValue) -> bool:
-    is_ours = op.name.startswith("mem.") or op.name == "bufferization.clone"
-    return is_ours or ignores_shape(op, value)
-
-
 def _shaped_results(op: Operation, retyping: Retyping) -> Iterator[OpResult]:
     """Those of a view that keep their shape, although their type is that of a whole texture."""
     if (model := FunctionOpInterface.of(op)) and not model.is_private(op):
@@ -122,10 +117,10 @@ def _shaped_results(op: Operation, retyping: Retyping) -> Iterator[OpResult]:
     for result in op.results:
         if is_texture(result.type) and is_plain_allocation(op) and op.name != "bufferization.clone":
             _require_image(op, result.type)
-        elif not _is_reshaped(result.type, retyping) or _needs_flat(op, result):
+        elif not _is_reshaped(result.type, retyping) or needs_whole_texture(op, result):
             continue
         elif op.name in VIEWS_BY_INDEX:
-            if any(_needs_flat(use.operation, result) for use in result.uses):
+            if any(needs_whole_texture(use.operation, result) for use in result.uses):
                 raise _refusal(op, result.type)
             yield result
         elif op.name not in _SAME_TYPE:
@@ -145,7 +140,9 @@ def _step(op: Operation, retyping: Retyping, shaped: Container[SSAValue]) -> Ste
     changed = [
         (at, value)
         for at, value in enumerate(op.operands)
-        if is_texture(value.type) and retyping.changes(value.type) and not _needs_flat(op, value)
+        if is_texture(value.type)
+        and retyping.changes(value.type)
+        and not needs_whole_texture(op, value)
     ]
     if changed and not op_name(op).startswith(_BY_INDEX):
         raise _refusal(op, changed[0][1].type)

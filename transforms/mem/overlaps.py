@@ -4,22 +4,27 @@ A set of views is an integer, with a bit for each.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ...analysis.alias_analysis import ObjectKind
 from ...analysis.aliasing import UnitAliasing
+from ...analysis.bitset import EMPTY, BitSet, union
 from ...analysis.control_flow import Point
+from ...analysis.function_summary import ModRef
 from ...analysis.graphs import components
-from ...analysis.roots import Foreign, Parameter, Root, sources
+from ...analysis.roots import Foreign, Root, sources
 from ...dialects.builders import constant_int
-from ...dialects.mem import ViewOp
+from ...dialects.mem import ViewOp, WindowOp
 from ...dialects.target import Target
 from ...dialects.textures import physical_bytes
 from ...interfaces import is_buffer
-from .touches import ModuleTouches, Use
+from .mod_ref import ModuleModRef
+
+_PINNING = ModRef.CAPTURE | ModRef.REGISTER
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -28,7 +33,7 @@ def bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def known_offset(view: ViewOp) -> int | None:
+def known_offset(view: WindowOp) -> int | None:
     return 0 if view.byte_offset is None else constant_int(view.byte_offset)
 
 
@@ -38,7 +43,7 @@ class Names(NamedTuple):
     itself: int = 0
     """Those that it may be."""
     upon: int = 0
-    """Those whose store it may be."""
+    """Those whose backing buffer it may be."""
     beside: int = 0
     """Those that may share bytes with it under another name."""
     clashing: int = 0
@@ -49,28 +54,35 @@ class Names(NamedTuple):
 
 
 class Overlaps:
-    def __init__(self, module: ModuleTouches, unit: UnitAliasing, views: Sequence[ViewOp]) -> None:
+    def __init__(self, module: ModuleModRef, unit: UnitAliasing, views: Sequence[ViewOp]) -> None:
         self.unit, self.views, self._module = unit, views, module
-        self._is_entangled = unit.graph.unit in module.entangled
+        aliases = self._aliases = module.aliases
         self.roots = [unit.of(view.part).roots[0] for view in views]
         self.numbers = {root: number for number, root in enumerate(self.roots)}
-        self.stores = [unit.of(view.store).roots[0] for view in views]
-        self.outer = self.shared = 0
-        """The views whose stores the caller can reach, and those that a callee can."""
-        self._on: dict[Hashable, int] = {}
-        on_store: dict[Root, int] = {}
-        for number, store in enumerate(self.stores):
-            on_store[store] = on_store.get(store, 0) | 1 << number
-        on_root = self._spread(on_store)
-        for leaf, mask in on_root.items():
-            if not sources(leaf):
-                self._on[self._key(leaf)] = self._on.get(self._key(leaf), 0) | mask
-                self.outer |= mask if self._is_outer(leaf) else 0
-                self.shared |= mask if module.is_shared(leaf, self._is_entangled) else 0
-        as_store = self._gather({r: self._as_store(r) for r in unit.roots if not sources(r)})
-        leaves = {root: as_store[root] for root in unit.roots if not sources(root)}
+        self.backing = [unit.of(view.store).roots[0] for view in views]
+        self.objects = [aliases.object_set(v.part) - aliases.object_set(v.store) for v in views]
+        """Each view is an object of its own too, beside those of its backing buffer."""
+        self._on_object: dict[int, int] = {}
+        self.outer = 0
+        """The views whose backing buffers the caller can reach."""
+        for number, view in enumerate(views):
+            for each in aliases.object_set(view.store):
+                self._on_object[each] = self._on_object.get(each, 0) | 1 << number
+            if not self._is_local(aliases.object_set(view.store)) or aliases.escapes(view.store):
+                self.outer |= 1 << number
+        self._not_local = [n for n in self._on_object if not self._is_local(BitSet([n]))]
+        self._overlapping: dict[int, int] = {}
+
+        leaves = {
+            root: self.as_backing(aliases.object_set(root.value) if root.value else EMPTY)
+            for root in unit.roots
+            if not sources(root)
+        }
         for number, apart in enumerate(self._apart()):
-            names, others = as_store[self.stores[number]], ~(apart | 1 << number)
+            names, others = (
+                self.as_backing(aliases.object_set(views[number].store)),
+                ~(apart | 1 << number),
+            )
             beside, clashing = names.upon & others, names.clashing & others
             leaves[self.roots[number]] = Names(1 << number, 0, beside, clashing)
         self.names = self._gather(leaves)
@@ -81,7 +93,7 @@ class Overlaps:
         """The roots that flow into another whose contents matter."""
         self.unseen_at: dict[int, Point] = {}
         """For each view, the first join that it reaches and whose ops cannot name it."""
-        self.escaping = sum(1 << n for root, n in self.numbers.items() if root in module.lost)
+        self.escaping = self._escaping()
         """The views that leave the function, or its sight."""
         self._find_unseen()
 
@@ -95,37 +107,42 @@ class Overlaps:
 
     def written(self) -> int:
         mask = self.escaping
-        for touches in self._module.of_unit[self.unit.graph.unit].values():
-            for root, use in touches.items():
-                mask |= self.names[root].itself if Use.WRITE in use else 0
+        for each in self._module.of_unit[self.unit.graph.unit].values():
+            for root, flags in each.by_root.items():
+                mask |= self.names[root].itself if ModRef.WRITE in flags else 0
         return mask
 
-    def _is_outer(self, leaf: Root) -> bool:
-        return isinstance(leaf, Parameter) or self._module.is_shared(leaf, self._is_entangled)
-
-    def _key(self, leaf: Root) -> Hashable:
-        """Equal for the leaves that may be one buffer, whatever an unknown caller does."""
-        if _is_global(leaf):
-            return leaf.op.properties["name"]
-        return None if self._module.is_shared(leaf, self._is_entangled) else leaf
-
-    def _as_store(self, leaf: Root) -> Names:
-        key = self._key(leaf)
-        clashing = self.shared if key is None else self._on.get(key, 0)
-        clashing |= self._on.get(None, 0) if _is_global(leaf) else 0
-        upon = self.outer if self._is_outer(leaf) else clashing
+    def as_backing(self, objects: BitSet) -> Names:
+        """The names of memory that is none of the views."""
+        clashing = 0
+        for number in objects:
+            if number not in self._overlapping:
+                self._overlapping[number] = self._views_that_overlap(number)
+            clashing |= self._overlapping[number]
+        upon = clashing if self._is_local(objects) else clashing | self.outer
         return Names(0, upon, upon, clashing)
 
-    def _spread(self, masks: dict[Root, int]) -> dict[Root, int]:
-        """To all that each root may be."""
-        masks = dict(masks)
-        for group in reversed(list(components(list(masks), sources))):
-            mask = 0
-            for root in group:
-                mask |= masks.get(root, 0)
-            for root in (*group, *(source for member in group for source in sources(member))):
-                masks[root] = masks.get(root, 0) | mask
-        return masks
+    def _is_local(self, objects: BitSet) -> bool:
+        return self._aliases.of_kind(objects, ObjectKind.ALLOCATION) == objects
+
+    def _views_that_overlap(self, number: int) -> int:
+        # Two allocations are apart, so most objects need to be compared with few others.
+        one, mask = BitSet([number]), self._on_object.get(number, 0)
+        for other in self._not_local if self._is_local(one) else self._on_object:
+            mask |= self._on_object[other] * self._aliases.may_overlap(one, BitSet([other]))
+        return mask
+
+    def _escaping(self) -> int:
+        """The views that may be reached through memory, or through ops that are not understood."""
+        aliases, mask = self._aliases, 0
+        unknown = (root.value for root in self.unit.roots if isinstance(root, Foreign))
+        hidden = [aliases.object_set(value) for value in unknown if value]
+        for each in self._module.of_unit[self.unit.graph.unit].values():
+            hidden += [objects for objects, _ in each.unnamed]
+            for root, flags in each.by_root.items():
+                mask |= self.names[root].itself if flags & _PINNING else 0
+        objects = union(hidden)
+        return mask | sum(1 << n for n, each in enumerate(self.objects) if each & objects)
 
     def _gather(self, leaves: dict[Root, Names]) -> dict[Root, Names]:
         found = dict(leaves)
@@ -171,7 +188,3 @@ class Overlaps:
                     if not graph.sees(root.point, self.roots[number].point):
                         self.unseen_at[number] = root.point
                         unseen |= 1 << number
-
-
-def _is_global(root: Root) -> bool:
-    return isinstance(root, Foreign) and root.op.name == "memref.get_global"

@@ -62,6 +62,12 @@ def ignores_shape(op: Operation, value: SSAValue) -> bool:
     return bool(accesses) and all(a.effect is Effect.FREE or a.value is value for a in accesses)
 
 
+def needs_whole_texture(op: Operation, value: SSAValue) -> bool:
+    """Whether `op` takes `value` as an image, or passes it on, rather than index its elements."""
+    is_ours = op.name.startswith("mem.") or op.name == "bufferization.clone"
+    return is_ours or ignores_shape(op, value)
+
+
 class Retyping:
     def __init__(self, convert: Callable[[Buffer], Attribute]) -> None:
         self._convert = convert

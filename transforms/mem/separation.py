@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from ...analysis.alias_analysis import AliasAnalysis
+from ...analysis.buffer_info import Alignments
+from ...analysis.call_graph import CallGraph
 from ...analysis.graphs import reachable
-from ...analysis.roots import Allocation, Parameter, Returned, descendants, sources
+from ...analysis.roots import sources
 from ...dialects.builders import INDEX, Ops, Size
-from ...dialects.mem import ViewOp
+from ...dialects.mem import ViewOp, WindowOp
+from ...dialects.sizes import MALLOC_ALIGNMENT
 from ...dialects.target import Target
 from ...dialects.textures import physical_bytes
 from ...interfaces import TokenKind
@@ -25,10 +29,10 @@ from ..storage.refreeing import EraseFree, Refreeing, analyse
 from ..storage.unused import remove_unread
 from .carried_stores import remove_carried
 from .coherence import Coherence, Copies, Copy
-from .obstacles import find_obstacles, with_relatives
+from .legality import Legality
+from .mod_ref import ModuleModRef
 from .overlaps import Overlaps, known_offset
 from .padding import require_padding_unseen
-from .touches import ModuleTouches
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,14 @@ class SeparateViews(ModulePass):
         plan = {op: copies for each in units for op, copies in _plan(module, each).items()}
         apply_pattern(InsertCopies(plan), plan)
 
-        pattern = AllocateView()
+        pattern = AllocateView(Alignments(module.aliases), views)
         apply_pattern(pattern, views)
         refreeing = Refreeing()
         for each in (*pattern.allocations, *(v for v in walk(op) if isinstance(v, ViewOp))):
             if was_freed:
                 refreeing.owe(each)
         refreeing.finish(ctx, op)
-        leaves = reachable((store for each in units for store in each.stores), sources)
+        leaves = reachable((store for each in units for store in each.backing), sources)
         stores = {leaf.op for leaf in leaves}
         remove_unread(analyse(ctx, op), stores)
         remove_carried(ctx, op, stores)
@@ -72,52 +76,58 @@ def _separable(module: ModuleOp) -> list[ViewOp]:
     trial = module.clone()
     originals = dict(zip(_views(trial), _views(module), strict=True))
     _strip_frees(trial)
-    touches, units = _prepare(trial, list(originals))
-    obstacles = find_obstacles(touches, units)
+    mod_ref, units = _prepare(trial, list(originals))
+    legality = Legality(mod_ref)
+    obstacles = {view: why for each in units for view, why in legality.obstacles(each).items()}
     for view, reason in obstacles.items():
         remark(originals[view], f"this view gets no storage of its own: {reason}")
-    staying = with_relatives(touches, obstacles)
+    staying = legality.with_relatives(list(originals), obstacles)
     return [original for view, original in originals.items() if view not in staying]
 
 
-def _prepare(module: ModuleOp, views: list[ViewOp]) -> tuple[ModuleTouches, list[Overlaps]]:
-    apply_pattern(ViewTheStore(), views)
-    touches, units = _analyse(module, set(views))
+def _prepare(module: ModuleOp, views: list[ViewOp]) -> tuple[ModuleModRef, list[Overlaps]]:
+    on_views = (use.operation for view in views for use in view.part.uses)
+    byte_copies = [op for op in on_views if isinstance(op, WindowOp) and not op.results]
+    apply_pattern(ViewTheBackingBuffer(), dict.fromkeys([*views, *byte_copies]))
+    mod_ref, units = _analyse(module, set(views))
     if moves := [view for overlaps in units for view in _moves(overlaps)]:
         apply_pattern(MoveView(), moves)
         return _analyse(module, set(views))
-    return touches, units
+    return mod_ref, units
 
 
-def _analyse(module: ModuleOp, views: set[ViewOp]) -> tuple[ModuleTouches, list[Overlaps]]:
-    touches, units = ModuleTouches(module), list[Overlaps]()
-    for unit in touches.aliasing.units.values():
+def _analyse(module: ModuleOp, views: set[ViewOp]) -> tuple[ModuleModRef, list[Overlaps]]:
+    mod_ref, units = ModuleModRef(module), list[Overlaps]()
+    for unit in mod_ref.roots.units.values():
         # A view that is never reached needs no copies.
         if found := [op for node in unit.graph.nodes for op in node.ops if op in views]:
-            units.append(Overlaps(touches, unit, [op for op in found if isinstance(op, ViewOp)]))
-    return touches, units
+            units.append(Overlaps(mod_ref, unit, [op for op in found if isinstance(op, ViewOp)]))
+    return mod_ref, units
 
 
 def _strip_frees(module: ModuleOp) -> bool:
     """Of the views that the module makes. Whether there were any."""
     if not any(op.name == "mem.free_view" for op in walk(module)):
         return False
-    touches, frees = ModuleTouches(module), list[Operation]()
-    for function, unit in touches.aliasing.units.items():
-        kinds = (Allocation, Returned, *[Parameter] * touches.calls.is_internal(function))
-        own = descendants(unit.roots, (root for root in unit.roots if isinstance(root, kinds)))
-        for op in unit.graph.points:
-            if op.name == "mem.free_view":
-                frees += [op] * all(root in own for root in unit.of(op.operands[0]).roots[:1])
+    aliases = AliasAnalysis(CallGraph(module))
+    frees = [
+        op
+        for op in walk(module)
+        if op.name == "mem.free_view"
+        and any(
+            each.value and isinstance(each.value.owner, ViewOp)
+            for each in aliases.origins(op.operands[0])
+        )
+    ]
     apply_pattern(EraseFree(), frees)
     return bool(frees)
 
 
-class ViewTheStore(RewritePattern):
+class ViewTheBackingBuffer(RewritePattern):
     """A view of a view also sees the bytes between that one's rows, which only the store has."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        assert isinstance(op, ViewOp)
+        assert isinstance(op, WindowOp)
         ops, store = Ops(), op.store
         offset = _offset(op)
         while isinstance(outer := store.owner, Operation):
@@ -127,13 +137,13 @@ class ViewTheStore(RewritePattern):
                 break
             store = outer.operands[0]
         if store is not op.store:
-            op.operands = [store, ops.as_value(offset)]
+            op.operands = [store, *([] if op.results else [op.part]), ops.as_value(offset)]
             insert(rewriter, ops, InsertPoint.before(op), op.location)
 
 
-def _offset(view: ViewOp) -> Size:
-    known = known_offset(view)
-    return known if known is not None else view.operands[1]
+def _offset(window: WindowOp) -> Size:
+    known = known_offset(window)
+    return known if known is not None else window.operands[-1]
 
 
 def _moves(overlaps: Overlaps) -> Iterator[ViewOp]:
@@ -157,7 +167,7 @@ class MoveView(RewritePattern):
         insert(rewriter, [*ops, op], after_definition(op.store), op.location)
 
 
-def _plan(module: ModuleTouches, overlaps: Overlaps) -> dict[Operation, Copies]:
+def _plan(module: ModuleModRef, overlaps: Overlaps) -> dict[Operation, Copies]:
     coherence = Coherence(module, overlaps)
     plan = dict(coherence.copies())
     for op in coherence.events if plan else ():
@@ -174,7 +184,7 @@ class InsertCopies(RewritePattern):
         before, after = self.plan[op]
         first = [new for copy in before for new in _copy("mem.read_bytes", copy)]
         last = [new for copy in after for new in _copy("mem.write_bytes", copy)]
-        # The copies wait for nothing, so whatever touches their memory is over before they start.
+        # The copies wait for nothing, so whatever mod_ref their memory is over before they start.
         for token in op.results:
             if kind := TokenKind.of(token.type):
                 last[:0] = kind.build_wait(token)
@@ -202,13 +212,18 @@ def _address(ops: Ops, buffer: SSAValue) -> SSAValue:
 
 
 class AllocateView(RewritePattern):
-    def __init__(self) -> None:
+    def __init__(self, alignments: Alignments, views: list[ViewOp]) -> None:
+        self._alignments: dict[Operation, int] = {v: alignments.required(v.part) for v in views}
         self.allocations: list[Operation] = []
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         ops, operands = Ops(), list(op.operands)
         self.allocations.append(allocation := ops.add("mem.alloc", [], op.result_types))
         allocation.attributes.update(op.attributes)
+        if (alignment := self._alignments[op]) > max(
+            Target.of(op).base_alignment, MALLOC_ALIGNMENT
+        ):
+            allocation.properties["alignment"] = IntegerAttr(alignment, i64)
         if isinstance(store := operands[0].owner, Operation) and store.name == "mem.alloc":
             allocation.properties["allocator"] = store.properties["allocator"]
         replace(rewriter, op, ops, allocation.results)

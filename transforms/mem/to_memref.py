@@ -25,17 +25,19 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
+from ...analysis.buffer_info import stated_alignment
 from ...analysis.control_flow import body_of
 from ...analysis.graphs import reachable
 from ...dialects.builders import INDEX, Ops, Size, constant_int, segments
 from ...dialects.layouts import any_layout_like, layout_of
 from ...dialects.mem import ViewOp, WindowOp
-from ...dialects.sizes import element_bytes
+from ...dialects.sizes import MALLOC_ALIGNMENT, element_bytes
 from ...dialects.spaces import GLOBAL, space_of
 from ...dialects.target import Target
-from ...dialects.textures import CHANNELS, Image, is_texture
+from ...dialects.textures import CHANNELS, TEXTURE, Image, is_texture
 from ...interfaces import FunctionOpInterface, OpError, ViewLikeOpInterface, op_name
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.calls import (
@@ -50,7 +52,14 @@ from ..deallocation.to_memref import LowerClone
 from ..rewriting import apply_pattern, replace
 from ..storage.refreeing import EraseFree
 from .padding import VIEWS_BY_INDEX, require_padding_unseen
-from .retyping import Buffer, Retyping, ignores_shape, is_plain_allocation, memref_of
+from .retyping import (
+    Buffer,
+    Retyping,
+    ignores_shape,
+    is_plain_allocation,
+    memref_of,
+    needs_whole_texture,
+)
 
 _UPSTREAM_ALLOCATIONS = ("memref.alloc", "memref.alloca", "gpu.alloc")
 _ALLOCATIONS = ("mem.alloc", *_UPSTREAM_ALLOCATIONS)
@@ -74,6 +83,8 @@ class ConvertMemToMemRef(ModulePass):
             # Afterwards, freeing a view would be freeing its store.
             LowerDeallocations().apply(ctx, op)
         layouts = _Layouts(op)
+        if _set_lookalikes_apart(op, layouts):
+            layouts = _Layouts(op)
         for each in walk(op):
             layouts.check(each)
         clones = [each for each in walk(op) if each.name == "bufferization.clone"]
@@ -95,6 +106,26 @@ class ConvertMemToMemRef(ModulePass):
                 each.properties["type"] = _unscoped(type_)
         apply_pattern(EraseFree(), [each for each in plan if each.name == "mem.free_view"])
         apply_pattern(LowerMem(plan, layouts, viewed), (each for each in plan if each.parent))
+
+
+def _set_lookalikes_apart(module: ModuleOp, layouts: "_Layouts") -> bool:
+    """A view by indices may have the type of a padded texture, but not its strides.
+
+    Layouts go by type, so such a view gets a scope of its own until all scopes are dropped.
+    """
+
+    def only_indexes(op: Operation, view: SSAValue) -> bool:
+        keeps_type = op.name not in VIEWS_BY_INDEX and view.type in op.result_types
+        return not (keeps_type or needs_whole_texture(op, view))
+
+    views = [op.results[0] for op in walk(module) if op.name in VIEWS_BY_INDEX]
+    views = [view for view in views if view.type in layouts.padded]
+    lookalikes = [v for v in views if all(only_indexes(use.operation, v) for use in v.uses)]
+    for view in lookalikes:
+        type_, scope = memref_of(view), StringAttr(f"{TEXTURE}-view")
+        apart = MemRefType(type_.element_type, type_.shape, type_.layout, scope)
+        Rewriter.replace_value_with_new_type(view, apart)
+    return bool(lookalikes)
 
 
 def _old_types(op: Operation) -> list[MemRefType[Attribute]]:
@@ -323,8 +354,11 @@ def _allocation(
         properties |= segments(0, len(sizes), 0)
     else:
         properties |= segments(len(sizes), 0)
-        if width > (1 if name == "memref.alloca" else 16):
-            properties.setdefault("alignment", IntegerAttr(width & -width, i64))
+        # A mem.alloc has its target's alignment without saying so, and planning counts on that.
+        implied = Target.of(like).base_alignment if like.name == "mem.alloc" else 1
+        alignment = max(stated_alignment(like), implied, width & -width)
+        if alignment > (1 if name == "memref.alloca" else MALLOC_ALIGNMENT):
+            properties["alignment"] = IntegerAttr(alignment, i64)
     op = ops.add(name, sizes, [type_], **properties)
     op.attributes.update(like.attributes)
     return op.results[0]

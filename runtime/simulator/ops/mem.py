@@ -39,7 +39,7 @@ def alloc(op: Operation) -> Run:
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         buffer = allocate(machine, operands)
         if machine.cursor.batch is None:
-            machine.heap.take_from_pool(buffer.allocation.storage, alignment, allocator.data)
+            machine.heap.take_from_pool(buffer.allocation, alignment, allocator.data)
         return [buffer]
 
     return run

@@ -4,6 +4,7 @@ Each access moves a number between a view and a log, so a missing copy shows in 
 """
 
 import random
+from dataclasses import dataclass
 
 from ..writing import Value, Writer, constants_in, typed
 from .types import TARGET
@@ -15,7 +16,50 @@ WORDS = "memref<8xi32>"
 LOG = "memref<i32>"
 
 
+TABLE = f"memref<{STORE}>"
+FUNCTIONS = {
+    "@is_odd": """(%n: i32) -> i1 {
+  %shift = arith.constant 15 : i32
+  %high = arith.shrui %n, %shift : i32
+  %bit = arith.trunci %high : i32 to i1
+  return %bit : i1
+}""",
+    "@read": f"""(%t: {ROWS}, %n: i32) -> i32 {{
+  %zero = arith.constant 0 : index
+  %x = memref.load %t[%zero, %zero, %zero] : {ROWS}
+  return %x : i32
+}}""",
+    "@write": f"""(%t: {ROWS}, %n: i32) -> i32 {{
+  %zero = arith.constant 0 : index
+  memref.store %n, %t[%zero, %zero, %zero] : {ROWS}
+  return %n : i32
+}}""",
+    "@through_view": f"""(%s: {STORE}, %i: index, %n: i32) {{
+  %zero = arith.constant 0 : index
+  %t = mem.view %s : {STORE} to {ROWS}
+  memref.store %n, %t[%i, %zero, %zero] : {ROWS}
+  return
+}}""",
+    "@between_rows": f"""(%t: {ROWS}, %n: i32) {{
+  %five = arith.constant 5 : index
+  %words = mem.view %t : {ROWS} to {WORDS}
+  memref.store %n, %words[%five] : {WORDS}
+  return
+}}""",
+    "@to_global": f"""(%i: index, %n: i32) {{
+  %s = memref.get_global @shared : {STORE}
+  memref.store %n, %s[%i] : {STORE}
+  return
+}}""",
+}
+
+
+@dataclass
 class Interleaver(Writer):
+    store: Value | None = None
+    is_hostile: bool = False
+    """It also reaches the bytes through globals, tables, callees and parallel loops."""
+
     def index(self, limit):
         return f"%c{self.rng.randrange(limit)}"
 
@@ -72,6 +116,54 @@ class Interleaver(Writer):
         texel = self.define(f"vector.broadcast {number} : {element} to {vector}")
         return self.emit(f"mem.texture_store {texel}, {name}[{at}] : {kind}, {vector}")
 
+    def access_indirectly(self, names):
+        store, number = self.store.name, self.next_number()
+        rows = self.rng.choice([each for each in names if each.type == ROWS] or [None])
+        counter = self.name()
+        loop = f"scf.parallel ({counter}) = (%c0) to (%c2) step (%c1) {{"
+        through_view = (
+            f"func.call @through_view({store}, {{}}, {number}) : ({STORE}, index, i32) -> ()"
+        )
+        match self.rng.randrange(10 if rows else 5):
+            case 0:
+                self.emit(f"func.call @to_global({self.index(24)}, {number}) : (index, i32) -> ()")
+            case 1:
+                self.emit(through_view.format(self.index(2)))
+            case 2:
+                self.emit(loop, through_view.format(counter), "}")
+            case 3:
+                table = f"{self.define(f'memref.alloca() : {TABLE}')}[] : {TABLE}"
+                self.emit(f"memref.store {store}, {table}")
+                self.access(Value(self.define(f"memref.load {table}"), STORE), self.chance(0.5))
+            case 4:
+                self.emit(loop)
+                shared = self.define(f"memref.get_global @shared : {STORE}")
+                self.emit(f"memref.store {number}, {shared}[{counter}] : {STORE}", "}")
+            case 5:
+                self.emit(f"func.call @between_rows({rows.name}, {number}) : ({ROWS}, i32) -> ()")
+            case 6:
+                words = self.define(f"memref.alloca() : {WORDS}")
+                self.emit(f"linalg.fill ins({number} : i32) outs({words} : {WORDS})")
+                self.emit(f"mem.write_bytes {words}, {rows.name} : {WORDS} to {ROWS}")
+            case 7:
+                self.emit(
+                    loop, f"memref.store {number}, {rows.name}[{counter}, %c0, %c1] : {ROWS}", "}"
+                )
+            case 8:
+                kind = f"({ROWS}, i32) -> i32"
+                callee = self.define(
+                    f"func.constant {self.rng.choice(['@read', '@write'])} : {kind}"
+                )
+                self.next_number(
+                    self.define(f"func.call_indirect {callee}({rows.name}, {number}) : {kind}")
+                )
+            case _:
+                start = self.define("gpu.wait async")
+                done = self.define(
+                    f"gpu.memset async [{start}] {rows.name}, {number} : {ROWS}, i32"
+                )
+                self.emit(f"gpu.wait [{done}]")
+
     def statements(self, names, count, depth=0):
         names = [*names]
         for _ in range(count):
@@ -80,6 +172,8 @@ class Interleaver(Writer):
                 names.append(self.view(names))
             elif choice < 0.4 and depth < 3:
                 names += self.nest(names, buffer, depth + 1)
+            elif self.is_hostile and choice < 0.6:
+                self.access_indirectly(names)
             else:
                 self.access(buffer, writes=self.chance(0.5))
         return names
@@ -103,20 +197,29 @@ class Interleaver(Writer):
         return [result] * len(passed)
 
 
-def generate(seed, size=12):
-    writer = Interleaver(random.Random(seed))
+def generate(seed, size=12, is_hostile=False):
+    writer = Interleaver(random.Random(seed), is_hostile=is_hostile)
     is_local = writer.chance(0.5)
     store = Value("%store" if is_local else "%s", STORE)
+    writer.store = store
     if is_local:
+        is_global = is_hostile and writer.chance(0.5)
         writer.lines += [
-            f"%store = mem.alloc() : {STORE}",
+            f"%store = {'memref.get_global @shared' if is_global else 'mem.alloc()'} : {STORE}",
             f"memref.copy %s, %store : {STORE} to {STORE}",
         ]
     names = [store]
     for _ in range(2):
         names.append(writer.view(names))
     writer.statements(names, size)
+    if is_hostile and is_local and writer.chance(0.7):
+        writer.emit(f"memref.copy %store, %s : {STORE} to {STORE}")
     body = "\n".join(writer.lines)
+    helpers = [
+        f"func.func private {name}{rest}" for name, rest in FUNCTIONS.items() if name in body
+    ]
+    helpers += [f'memref.global "private" @shared : {STORE} = dense<0>'] * is_hostile
+    others = "\n".join(helpers)
     return f"""module attributes {{bufferkit.target = {{{TARGET}, images_from_buffers = false}}}} {{
 func.func @main(%s: {STORE}, %log: {LOG}) {{
 %one = arith.constant 1 : i32
@@ -125,21 +228,6 @@ func.func @main(%s: {STORE}, %log: {LOG}) {{
 {body}
 return
 }}
-func.func private @is_odd(%n: i32) -> i1 {{
-  %shift = arith.constant 15 : i32
-  %high = arith.shrui %n, %shift : i32
-  %bit = arith.trunci %high : i32 to i1
-  return %bit : i1
-}}
-func.func private @read(%t: {ROWS}, %n: i32) -> i32 {{
-  %zero = arith.constant 0 : index
-  %x = memref.load %t[%zero, %zero, %zero] : {ROWS}
-  return %x : i32
-}}
-func.func private @write(%t: {ROWS}, %n: i32) -> i32 {{
-  %zero = arith.constant 0 : index
-  memref.store %n, %t[%zero, %zero, %zero] : {ROWS}
-  return %n : i32
-}}
+{others}
 }}
 """

@@ -79,7 +79,7 @@ class Program:
     """The types that pass through joins. They are few, so that buffers often meet."""
     functions: list[Signature] = field(default_factory=list)
     is_terse: bool = False
-    """It seldom calls for a decision, so it is short, and analyses can see through more of it."""
+    """It seldom calls for a decision, so analyses see through more of it. It needs repair."""
 
 
 @dataclass
@@ -149,7 +149,7 @@ class Scope(Writer):
 
     def emit_free(self, dialect, buffer):
         line = f"{'mem.free' if dialect == 'mem' else f'{dialect}.dealloc'} {typed([buffer])}"
-        return self.emit_risky(line) if self.has(Feature.RISKS) else self.emit(line)
+        return self.emit_risky(line) if self.program.is_terse else self.emit(line)
 
     def reallocate(self, old):
         kinds = f"{old.type} to {DYNAMIC}"
@@ -268,6 +268,7 @@ class Scope(Writer):
     def allocate(self, kind, op=None):
         """A new, filled buffer, which is not in sight until it is added."""
         op = op or f"{self.allocator()}.alloc"
+        op = "memref.alloc" if (op, kind) == ("mem.alloc", TABLE) else op
         sizes = self.size() if kind == DYNAMIC else ""
         settings = ' {allocator = "naive"}' if op == "mem.alloc" and self.chance(0.3) else ""
         if op == "memref.alloc" and self.has(Feature.EXTENTS) and self.chance(0.3):

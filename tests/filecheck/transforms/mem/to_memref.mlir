@@ -4,7 +4,7 @@
 
 // A texture that no view sees is dense, and its allocator is no longer named.
 // CHECK: @dense(%data: memref<24xf32>) -> memref<2x3x4xf32> {
-// CHECK: %t = memref.alloc() : memref<2x3x4xf32>
+// CHECK: %t = memref.alloc() {alignment = 256 : i64} : memref<2x3x4xf32>
 // CHECK: vector.load %t
 // CHECK: vector.store
 !t = memref<2x3x4xf32, "global.texture">

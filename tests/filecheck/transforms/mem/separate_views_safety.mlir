@@ -1,0 +1,150 @@
+// RUN: bufferkit-opt %s --split-input-file -p separate-views 2>/dev/null | filecheck %s
+// RUN: bufferkit-run %s --split-input-file --entry main --random-inputs -q --compare -p separate-views,buffer-deallocation-pipeline
+// RUN: bufferkit-run %s --split-input-file --entry main --random-inputs -q --compare -p buffer-deallocation-pipeline,plan-memory,convert-mem-to-memref
+
+// Iterations write different texels, so their callee must not copy the whole view back.
+// CHECK-LABEL: @one_texel
+// CHECK: mem.view
+// CHECK-NOT: mem.write_bytes
+!t = memref<1x4x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func private @one_texel(%backing: memref<256xf32>, %i: index) {
+    %zero = arith.constant 0 : index
+    %texel = arith.constant dense<3.0> : vector<4xf32>
+    %t = mem.view %backing : memref<256xf32> to !t
+    mem.texture_store %texel, %t[%zero, %i] : !t, vector<4xf32>
+    return
+  }
+  func.func @main(%backing: memref<256xf32>) {
+    %callee = func.constant @one_texel : (memref<256xf32>, index) -> ()
+    scf.forall (%i) in (4) {
+      func.call_indirect %callee(%backing, %i) : (memref<256xf32>, index) -> ()
+    }
+    return
+  }
+}
+
+// -----
+
+// A write that never runs is not copied back into a constant, which here is an argument.
+// CHECK-LABEL: @perhaps_write
+// CHECK: mem.view
+// CHECK-NOT: mem.write_bytes
+!t = memref<2x3x4xf32, "global.texture">
+!d = memref<2x3x4xf32>
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  memref.global "private" constant @weights : memref<512xf32> = dense<1.5>
+  func.func private @perhaps_write(%backing: memref<512xf32>, %data: !d, %writes: i1) {
+    %t = mem.view %backing : memref<512xf32> to !t
+    scf.if %writes {
+      mem.copy %data, %t : !d to !t
+    }
+    mem.copy %t, %data : !t to !d
+    return
+  }
+  func.func @main(%data: !d) {
+    %no = arith.constant false
+    %weights = memref.get_global @weights : memref<512xf32>
+    call @perhaps_write(%weights, %data, %no) : (memref<512xf32>, !d, i1) -> ()
+    return
+  }
+}
+
+// -----
+
+// Nor is it copied back into the read-only buffer of a tensor.
+// CHECK-LABEL: @write_to_tensor
+// CHECK: mem.view
+// CHECK-NOT: mem.write_bytes
+!t = memref<2x3x4xf32, "global.texture">
+!d = memref<2x3x4xf32>
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func private @write_to_tensor(%backing: memref<512xf32>, %data: !d, %writes: i1) {
+    %t = mem.view %backing : memref<512xf32> to !t
+    scf.if %writes {
+      mem.copy %data, %t : !d to !t
+    }
+    return
+  }
+  func.func @main(%data: !d, %own: memref<512xf32>) {
+    %no = arith.constant false
+    %tensor = bufferization.to_tensor %own : memref<512xf32> to tensor<512xf32>
+    %buffer = bufferization.to_buffer %tensor read_only : tensor<512xf32> to memref<512xf32>
+    call @write_to_tensor(%buffer, %data, %no) : (memref<512xf32>, !d, i1) -> ()
+    return
+  }
+}
+
+// -----
+
+// Bytes that are written between the rows of a view go straight to its backing buffer.
+// CHECK-LABEL: @main
+// CHECK-NOT: mem.view
+// CHECK: mem.write_bytes %words, %backing
+!t = memref<2x3x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func @main(%backing: memref<512xf32>, %words: memref<16xf32>) {
+    %t = mem.view %backing : memref<512xf32> to !t
+    mem.write_bytes %words, %t : memref<16xf32> to !t
+    return
+  }
+}
+
+// -----
+
+// A callee that reads between the rows needs the view itself.
+// CHECK-LABEL: @main
+// CHECK: %[[VIEW:.*]] = mem.view
+// CHECK-NEXT: call @read_padding(%[[VIEW]]
+!t = memref<2x3x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func private @read_padding(%t: !t, %words: memref<16xf32>) {
+    mem.read_bytes %t, %words : !t to memref<16xf32>
+    return
+  }
+  func.func @main(%backing: memref<512xf32>, %words: memref<16xf32>) {
+    %t = mem.view %backing : memref<512xf32> to !t
+    call @read_padding(%t, %words) : (!t, memref<16xf32>) -> ()
+    return
+  }
+}
+
+// -----
+
+// A parallel loop that names the backing global itself makes the view out of date.
+// CHECK-LABEL: @main
+// CHECK: scf.forall
+// CHECK: mem.read_bytes
+// CHECK-NEXT: mem.copy
+!t = memref<2x3x4xf32, "global.texture">
+!d = memref<2x3x4xf32>
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  memref.global "private" @state : memref<512xf32> = dense<1.5>
+  func.func @main(%data: !d, %x: f32) {
+    %state = memref.get_global @state : memref<512xf32>
+    %t = mem.view %state : memref<512xf32> to !t
+    mem.copy %data, %t : !d to !t
+    scf.forall (%i) in (4) {
+      %again = memref.get_global @state : memref<512xf32>
+      memref.store %x, %again[%i] : memref<512xf32>
+    }
+    mem.copy %t, %data : !t to !d
+    return
+  }
+}
+
+// -----
+
+// The storage of a view is as aligned as its users assume.
+// CHECK-LABEL: @main
+// CHECK: mem.alloc() {{.*}}alignment = 1024
+!t = memref<2x3x4xf32, "global.texture">
+!d = memref<2x3x4xf32>
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func @main(%backing: memref<512xf32>, %data: !d) {
+    %t = mem.view %backing : memref<512xf32> to !t
+    %aligned = memref.assume_alignment %t, 1024 : !t
+    memref.copy %aligned, %data : !t to !d
+    return
+  }
+}
