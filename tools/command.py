@@ -13,6 +13,9 @@ from ..syntax.context import did_you_mean, installed
 from .output import standard_stream, write_output
 from .start import INTERRUPTED
 
+_OPTION = re.compile(r"(?!-a\d)--?[A-Za-z]")
+"""`-a10` is `-a` and a number, which no mistyped flag looks like."""
+
 
 class ArgumentParser(argparse.ArgumentParser):
     """An option must be spelt in full, and apart from its value."""
@@ -26,7 +29,7 @@ class ArgumentParser(argparse.ArgumentParser):
         # argparse would take MLIR's `-one-shot-bufferize` for `-o ne-shot-bufferize`.
         options = [word.partition("=")[0] for word in takewhile("--".__ne__, words)]
         for option in options:
-            if re.match(r"--?[A-Za-z]", option) and option not in self._option_string_actions:
+            if _OPTION.match(option) and option not in self._option_string_actions:
                 self.error(f"unknown option '{option}'{self._suggestion(option)}")
         if options.count("-p") + options.count("--passes") > 1:
             self.error("a second pipeline would replace the first; join them, as in -p cse,dce")

@@ -78,7 +78,7 @@ module attributes {bufferkit.target = {images_from_buffers = false}} {
 // -----
 
 // Bytes that are written between the rows of a view go straight to its backing buffer.
-// CHECK-LABEL: @main
+// CHECK-LABEL: @main(%backing
 // CHECK-NOT: mem.view
 // CHECK: mem.write_bytes %words, %backing
 !t = memref<2x3x4xf32, "global.texture">
