@@ -73,7 +73,8 @@ def test_programs(backend, text):
 @pytest.mark.seeds(quick=4, batch=4)
 def test_random_kernels(backend, seeds):
     for seed in seeds:
-        module = compiled(str(kernel_programs.generate(seed)), backends.PIPELINES[backend])
+        text = kernel_programs.generate(seed, features=kernel_programs.IN_SOURCE)
+        module = compiled(text, backends.PIPELINES[backend])
         assert_same(backend, module, [None, None, None, 1 + seed % kernel_programs.MAX_N])
 
 

@@ -1,54 +1,37 @@
 """After thread-sync, random kernels compute with free-running threads what they did in lockstep."""
 
-import numpy as np
 import pytest
 
 from bufferkit import api
 
+from .support.generators.kernels import GENERATORS
 from .support.kernel_programs import generate, run
-from .support.passes import assert_none
+from .support.passes import compiled
+from .support.trials import assert_sound
 
-NS = (0, 1, 4)
+
+@pytest.mark.seeds(quick=60, batch=30)
+def test_kernels_keep_their_lockstep_meaning(seeds):
+    assert_sound(GENERATORS["kernels"], seeds)
 
 
-def problems(source, pipeline):
-    module = api.parse(source)
-    expected = [run(module, n, lockstep=True) for n in NS]
-    for report in expected:
-        assert not report.faults, f"the source itself fails: {report.fault}"
-    try:
-        api.run_pipeline(module, pipeline)
-    except api.PassError as error:
-        return f"refused: {error}"
-    for n, old in zip(NS, expected, strict=True):
-        new = run(module, n)
-        if new.faults:
-            return f"at n = {n}: {new.fault}"
-        if not all(map(np.array_equal, old.arguments, new.arguments)):
-            return f"at n = {n}: other results"
-    first = module.clone()
-    api.run_pipeline(module, pipeline)
-    if not module.is_structurally_equivalent(first) and "gpu.all_reduce or" in api.to_text(first):
-        # A vote has replaced a loop's condition, which may have been what kept two accesses apart.
+@pytest.mark.seeds(quick=10, batch=10)
+@pytest.mark.parametrize("name", ["grid-kernels", "divergent-kernels"])
+def test_other_kinds_of_kernel_keep_it_too(name, seeds):
+    assert_sound(GENERATORS[name], seeds)
+
+
+@pytest.mark.seeds(quick=15, batch=15)
+@pytest.mark.parametrize("pipeline", ["thread-sync", "thread-sync{remove-redundant=true}"])
+def test_a_second_run_changes_nothing(pipeline, seeds):
+    for seed in seeds:
+        module = compiled(generate(seed, 6, barrier_share=0.3), pipeline)
+        if "gpu.all_reduce or" in api.to_text(module):
+            # A vote has replaced a loop's condition, which may have kept two accesses apart.
+            api.run_pipeline(module, pipeline)
         first = module.clone()
         api.run_pipeline(module, pipeline)
-    return None if module.is_structurally_equivalent(first) else "a second run changes it"
-
-
-def check(sources, pipeline):
-    found = {seed: problems(source, pipeline) for seed, source in sources.items()}
-    assert_none(found)
-
-
-@pytest.mark.seeds(quick=40, batch=20)
-def test_kernels_keep_their_lockstep_meaning(seeds):
-    check({seed: generate(seed) for seed in seeds}, "thread-sync")
-
-
-@pytest.mark.seeds(quick=20, batch=20)
-def test_only_needless_barriers_are_removed(seeds):
-    sources = {seed: generate(seed, barrier_share=0.6) for seed in seeds}
-    check(sources, "thread-sync{remove-redundant=true}")
+        assert module.is_structurally_equivalent(first), seed
 
 
 def test_most_kernels_race_without_the_pass():

@@ -19,7 +19,7 @@ from ...interfaces.symbols import symbol_name
 from ..code import Code
 from ..kernel_source import Part
 from ..values import Inexpressible, lane_count, memref, scalar_of
-from ..writer import Resource, Writer, emits
+from ..writer import Resource, Writer, emits, refuse_texture
 from .memory import ZERO, define_dense, filled
 
 _SIZE_BLIND = ("memref.view", "memref.subview", "memref.reinterpret_cast")
@@ -102,8 +102,9 @@ def _outlives_its_array(op: Operation, space: str) -> bool:
     )
 
 
-@emits("memref.alloca", "memref.alloc")
+@emits("memref.alloca", "memref.alloc", "mem.alloc")
 def alloc(writer: Writer, op: Operation) -> None:
+    refuse_texture(op.results[0].type)
     space = space_of(op.results[0].type)
     space = PRIVATE if space == GLOBAL else space
     if _outlives_its_array(op, space):
@@ -114,7 +115,7 @@ def alloc(writer: Writer, op: Operation) -> None:
     allocate(writer, op.results[0], space, op)
 
 
-@emits("memref.dealloc", "memref.prefetch", "affine.prefetch")
+@emits("memref.dealloc", "mem.free", "memref.prefetch", "affine.prefetch")
 def no_effect(writer: Writer, op: Operation) -> None:
     """A kernel's memory is arrays, and a prefetch is only a hint."""
 

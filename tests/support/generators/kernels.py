@@ -2,7 +2,7 @@
 
 import random
 
-from .. import kernel_programs
+from .. import divergence, kernel_programs
 from ..kernel_programs import EVERYTHING, MAX_N, Feature
 from ..trials import Trial
 
@@ -46,4 +46,15 @@ def grid_kernels(seed):
     return trial(seed, EVERYTHING | Feature.ACROSS_BLOCKS, pipelines)
 
 
-GENERATORS = {"kernels": kernels, "grid-kernels": grid_kernels}
+def divergent_kernels(seed):
+    """They have their barriers, but not all threads reach them."""
+    text = (divergence.branching_kernel if seed % 2 else divergence.nested_kernel)(seed)
+    passes = ["thread-sync{remove-redundant=true}" if seed % 3 else "kernel-pipeline"]
+    return Trial(text, passes, [[None, None, n] for n in (0, 3)], lacks_barriers=True)
+
+
+GENERATORS = {
+    "divergent-kernels": divergent_kernels,
+    "kernels": kernels,
+    "grid-kernels": grid_kernels,
+}

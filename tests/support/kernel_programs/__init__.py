@@ -15,7 +15,7 @@ from . import accesses, control
 from .hosts import enclose
 from .scope import BYTES, MAX_N, PRIVATE, Buffer, Feature, Index, Kernel, Scope
 
-__all__ = ["EVERYTHING", "MAX_N", "QUASI_AFFINE", "SIZE", "Feature", "generate", "run"]
+__all__ = ["EVERYTHING", "IN_SOURCE", "MAX_N", "QUASI_AFFINE", "SIZE", "Feature", "generate", "run"]
 
 NOTHING = Feature(0)
 EVERYTHING = ~Feature.ACROSS_BLOCKS
@@ -27,6 +27,8 @@ QUASI_AFFINE = EVERYTHING & ~(
     | Feature.REDUCTIONS | Feature.LARGE_BLOCKS
 )  # fmt: skip
 """Addresses and guards are quasi-affine in the thread, `%n` and the counters of `for` loops."""
+IN_SOURCE = EVERYTHING & ~(Feature.TABLES | Feature.PARALLEL | Feature.LARGE_BLOCKS)
+"""What CUDA and OpenCL source can express, and every device can launch."""
 SIZE = 10
 LARGE_BLOCKS = [(1100, 1, 1), (2, 520, 1)]
 BLOCKS = [
@@ -63,7 +65,7 @@ STATEMENTS = [
     Statement(accesses.aligned_read, 1.5, Feature.ALLOCATORS),
     Statement(accesses.reduce, 1.5, Feature.REDUCTIONS),
     Statement(accesses.read_other_blocks, 4, Feature.ACROSS_BLOCKS, where=in_kernel),
-    Statement(control.parallel_reads, 0.5, Feature.REGIONS),
+    Statement(control.parallel_reads, 0.5, Feature.PARALLEL),
     Statement(control.other_region, 2, Feature.REGIONS, nests=True),
     Statement(control.typed_loop, 3, Feature.WRAPPING, nests=True),
     Statement(control.scaling_loop, 2, Feature.WHILE, nests=True),

@@ -21,8 +21,8 @@ class Feature(enum.Flag):
         VIEWS, CHOSEN_BUFFERS, GUARDS, LOOPS, WHILE, AFFINE, DIVERGENT_LOOPS, CARRIED_INDICES,
         CALLS, ATOMICS, VECTORS, COPIES, BRANCHES, DIVERGENT_BRANCHES, BARRIERS,
         WRAPPING, STRIDES, ALIASED_ARGUMENTS, TABLES, FUNC_KERNEL, ALLOCATORS, REGIONS, REDUCTIONS,
-        LARGE_BLOCKS, ACROSS_BLOCKS,
-    ) = (1 << bit for bit in range(34))  # fmt: skip
+        LARGE_BLOCKS, ACROSS_BLOCKS, PARALLEL,
+    ) = (1 << bit for bit in range(35))  # fmt: skip
 
 
 @dataclass(frozen=True)
