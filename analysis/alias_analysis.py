@@ -115,8 +115,10 @@ class AliasAnalysis:
             kind: BitSet(each.number for each in self.objects if each.kind is kind)
             for kind in ObjectKind
         }
-        self._contents: dict[MemoryObject, BitSet] = {}
+        self.stored: dict[MemoryObject, BitSet] = {}
         """The origins of what may be stored in each origin."""
+        self.copied: dict[MemoryObject, BitSet] = {}
+        """Those of them that may get there by a copy of a whole table."""
         self._origins: dict[_Node, BitSet] = {}
         self._resolved: dict[BitSet, BitSet] = {}
         self._aliasing_arguments: dict[_ArgumentPair, bool] = {}
@@ -140,17 +142,17 @@ class AliasAnalysis:
 
     def origins(self, value: SSAValue) -> list[MemoryObject]:
         """No loaded buffers, and only those arguments that may come from outside the module."""
-        return self.members(self.resolve(self.object_set(value)))
+        return self.members(self.origin_set(value))
 
     def aliases(self, value: SSAValue) -> list[SSAValue]:
         """The values of any function that may refer to its memory, addresses included."""
-        return self.values_with(self.resolve(self.object_set(value)))
+        return self.values_with(self.origin_set(value))
 
     def escapes(self, value: SSAValue) -> bool:
         """Whether it may be reached by a way that its uses do not show: it is a global, was loaded,
         may be stored in memory, or is given to an op that is not understood.
         """
-        return bool(self.resolve(self.object_set(value)) & self._escaping)
+        return bool(self.origin_set(value) & self._escaping)
 
     def returned(self, function: Operation, position: int) -> BitSet:
         """The underlying objects of one of its results."""
@@ -162,6 +164,15 @@ class AliasAnalysis:
         if found is None:
             return self.unknown if _may_refer(value) and not is_integer(value.type) else EMPTY
         return found
+
+    def origin_set(self, value: SSAValue) -> BitSet:
+        return self.resolve(self.object_set(value))
+
+    def crosses_boundary(self, function: Operation, origins: BitSet) -> bool:
+        """Whether an argument or a result of the function may refer to any of some origins."""
+        arguments = map(self.object_set, self.calls.graph(function).entry.values)
+        objects = union([*arguments, *self._returned[function].values()])
+        return bool(self.resolve(objects) & self.widened(origins))
 
     def members(self, objects: BitSet) -> list[MemoryObject]:
         return [self.objects[number] for number in objects]
@@ -187,9 +198,7 @@ class AliasAnalysis:
 
     def contents(self, origins: BitSet) -> BitSet:
         """The origins of the buffers and addresses that may be stored in some origins."""
-        found = union(self._contents.get(each, EMPTY) for each in self.members(origins))
-        if origins & self.unknown:
-            return found | self._exposed
+        found = union(self.stored.get(each, EMPTY) for each in self.members(origins))
         return found | self.unknown if origins & self._exposed else found
 
     @cached_property
@@ -341,17 +350,18 @@ class AliasAnalysis:
         shared = self.unknown | self._of_kind[ObjectKind.GLOBAL]
         loaded = dict.fromkeys(self._tables, EMPTY)
         before = None
-        while before != (state := (dict(loaded), dict(self._contents), self._exposed)):
+        while before != (state := (dict(loaded), dict(self.stored), self._exposed)):
             before = state
             self._origins, self._resolved = dict[_Node, BitSet](loaded.items()), {}
             for table, value in traffic.stores:
-                self._store(self.resolve(table), self.resolve(value))
+                self._store(self.stored, self.resolve(table), self.resolve(value))
             for target, source in traffic.copies if traffic.stores or loaded else ():
-                self._store(self.resolve(target), self.contents(self.resolve(source)))
+                for into in self.stored, self.copied:
+                    self._store(into, self.resolve(target), self.contents(self.resolve(source)))
             self._escaping = self._with_contents(shared | self.resolve(traffic.given_away))
             self._exposed = self._with_contents(self._escaping | from_outside)
             loaded = {each: self.contents(self.resolve(t)) for each, t in self._table_objects()}
-        self._escaping |= union(self._contents.values())
+        self._escaping |= union(self.stored.values())
         entries = filter(self.calls.may_be_called_from_outside, self._returned)
         results = union(each for unit in entries for each in self._returned[unit].values())
         self.outside = self._with_contents(shared | from_outside | self.resolve(results))
@@ -360,13 +370,13 @@ class AliasAnalysis:
         for each, tables in self._tables.items():
             yield each, union(self.object_set(table) for table in tables if table is not None)
 
-    def _store(self, tables: BitSet, stored: BitSet) -> None:
+    def _store(self, into: dict[MemoryObject, BitSet], tables: BitSet, stored: BitSet) -> None:
         for table in self.members(tables) if stored else ():
-            self._contents[table] = self._contents.get(table, EMPTY) | stored
+            into[table] = into.get(table, EMPTY) | stored
 
     def _with_contents(self, origins: BitSet) -> BitSet:
         def stored_in(each: MemoryObject) -> list[MemoryObject]:
-            return self.members(self._contents.get(each, EMPTY))
+            return self.members(self.stored.get(each, EMPTY))
 
         found = reachable(self.members(origins), stored_in)
         return BitSet(each.number for each in found)

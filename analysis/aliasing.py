@@ -19,8 +19,9 @@ from ..interfaces import (
     op_name,
 )
 from ..interfaces.bufferization import is_tensor
+from .alias_analysis import AliasAnalysis
 from .allocators import Recipe
-from .call_graph import CallGraph
+from .call_graph import CallGraph, CallTarget, ops_within
 from .control_flow import FlowGraph, Point
 from .graphs import components, reachable
 from .roots import (
@@ -39,7 +40,7 @@ from .roots import (
     owner_op,
     sources,
 )
-from .value_flow import Flow, Key, Kind, ValueFlow
+from .value_flow import Flow, Key, Kind, ValueFlow, is_plain_data, takes_address
 
 R = TypeVar("R", bound=Root)
 
@@ -61,6 +62,22 @@ class ResultSummary(NamedTuple):
     needs: tuple[int, ...] = ()
     """The arguments that must outlive it for any other reason."""
 
+    def join(self, other: "ResultSummary") -> "ResultSummary":
+        return ResultSummary(
+            max(self.width, other.width),
+            tuple(sorted({*self.may_be, *other.may_be})),
+            max(self.likeness, other.likeness),
+            self.is_argument and other.is_argument and self.may_be == other.may_be,
+            tuple(sorted({*self.needs, *other.needs})),
+        )
+
+
+_Summaries = dict[int, ResultSummary]
+
+
+def _join(old: _Summaries, new: _Summaries) -> _Summaries:
+    return old | {at: old[at].join(each) if at in old else each for at, each in new.items()}
+
 
 class Aliasing:
     """For a module. `is_internal` picks the functions whose results may be anything."""
@@ -75,29 +92,49 @@ class Aliasing:
         self.is_internal = is_internal or calls.is_internal
         self.units: dict[Operation, UnitAliasing] = {}
         """Callees come first."""
-        self.summaries: dict[Operation, dict[int, ResultSummary]] = {}
+        self.summaries: dict[CallTarget, _Summaries] = {}
         graphs = {
-            unit: FlowGraph(unit, enter) if enter else calls.graph(unit) for unit in calls.units
+            each: FlowGraph(each, enter) if enter else calls.graph(each) for each in calls.units
         }
-        calls.visit_until_settled(lambda unit: self._analyse(graphs[unit]))
+        calls.solve(self.summaries, lambda unit: self._analyse(graphs[unit]), _join)
 
-    def _analyse(self, graph: FlowGraph) -> bool:
-        """Whether the function's summary changed."""
+    @cached_property
+    def aliases(self) -> AliasAnalysis:
+        """For what roots do not follow: memory, and the callers' side of a parameter."""
+        return AliasAnalysis(self.calls)
+
+    @cached_property
+    def _has_addresses(self) -> bool:
+        ops = (op for unit in self.calls.units for op in ops_within(unit))
+        return any(map(takes_address, ops))
+
+    def is_given_address(self, parameter: BlockArgument) -> bool:
+        """Whether a caller may pass a buffer's address, which to the callee looks like a number."""
+        if is_plain_data(parameter.type) or is_tensor(parameter.type) or is_buffer(parameter.type):
+            return False
+        is_called = self.calls.targets_with[owner_op(parameter)]
+        return bool(is_called and self._has_addresses and self.aliases.origins(parameter))
+
+    def _analyse(self, graph: FlowGraph) -> _Summaries:
+        earlier = self.units.get(graph.unit)
         unit = self.units[graph.unit] = UnitAliasing(graph, self)
         if not unit.results or not self.is_internal(graph.unit):
-            return False
-        old = self.summaries.get(graph.unit, {})
+            return {}
+        old = earlier.results if earlier else {}
         new = {position: summarise(result) for position, result in unit.results.items()}
         widths = [summary.width for summary in new.values()]
-        if old and sum(widths) > sum(s.width for s in old.values()) and max(widths) > _MAX_GROWTH:
+        if (
+            old
+            and sum(widths) > sum(len(r.roots) for r in old.values())
+            and max(widths) > _MAX_GROWTH
+        ):
             raise OpError(
                 graph.unit,
                 "the results of this recursive function may depend on any number of buffers",
                 "give the ops that they pass through a ViewLikeOpInterface or an "
-                "AllocationOpInterface, and keep them out of tables; see docs/extending.md",
+                "AllocationOpInterface; see docs/extending.md",
             )
-        self.summaries[graph.unit] = new
-        return new != old
+        return new
 
     def internal_callee(self, call: Operation) -> Operation | None:
         callee = self.calls.callee.get(call)
@@ -139,7 +176,7 @@ class UnitAliasing:
     def __init__(self, graph: FlowGraph, module: Aliasing) -> None:
         self.graph = graph
         self._module = module
-        self.flow = ValueFlow(graph, lambda value: self._summary(value).width > 0)
+        self.flow = ValueFlow(graph, self._may_refer)
         self._references: dict[Key, Reference] = {}
         self._made: dict[Key, dict[tuple[type[Root], int], Root]] = {}
         self._recipes: dict[Key, Recipe | None] = {}
@@ -165,11 +202,17 @@ class UnitAliasing:
         """The roots that a result may be, or needs."""
         return reachable((root for each in self.results.values() for root in each.roots), sources)
 
-    def _summary(self, result: SSAValue) -> ResultSummary:
-        if not isinstance(result, OpResult):
+    def _may_refer(self, value: SSAValue) -> bool:
+        if isinstance(value, OpResult):
+            return self._summary(value).width > 0
+        assert isinstance(value, BlockArgument)
+        return self._module.is_given_address(value)
+
+    def _summary(self, result: OpResult) -> ResultSummary:
+        calls = self._module.calls
+        if result.op not in calls.callee:
             return ResultSummary()
-        callee = self._module.calls.callee.get(result.op)
-        summaries = self._module.summaries.get(callee, {}) if callee else {}
+        summaries = self._module.summaries.get(calls.target[result.op], {})
         return summaries.get(result.index, ResultSummary())
 
     def _recipe(self, result: Key) -> Recipe | None:
@@ -184,8 +227,8 @@ class UnitAliasing:
         inputs = flow.inputs
         if flow.kind is Kind.ALLOCATION and (recipe := self._recipe(key)):
             inputs = [*inputs, *recipe.context]
-        elif flow.kind is Kind.LOAD and not isinstance(key, int):
-            inputs = self.flow.loaded.get(key, ())
+        elif flow.kind is Kind.LOAD:
+            inputs = ()  # A stored buffer is no longer any root's to free.
         elif flow.kind is Kind.CALL and isinstance(key, OpResult) and is_buffer(key.type):
             summary = self._summary(key)
             inputs = [inputs[index] for index in (*summary.may_be, *summary.needs)]
@@ -336,9 +379,7 @@ class UnitAliasing:
         allocates = Kind.ALLOCATION in by_kind or Kind.CALL in by_kind
         if allocates or not self._visible(self._needed(outside, ()).roots, group):
             culprit = next(
-                by_kind[k]
-                for k in (Kind.LOAD, Kind.UNKNOWN, Kind.ALLOCATION, Kind.CALL)
-                if k in by_kind
+                by_kind[k] for k in (Kind.UNKNOWN, Kind.ALLOCATION, Kind.CALL) if k in by_kind
             )
             assert not isinstance(culprit, int)
             op = owner_op(culprit)
@@ -350,12 +391,6 @@ class UnitAliasing:
                 )
             if AllocationOpInterface.of(op):
                 raise OpError(op, "this view depends on the one made in the loop's last trip")
-            if by_kind.get(Kind.LOAD) is culprit:
-                raise OpError(
-                    op,
-                    "this may load a buffer that was made in any earlier trip of the loop",
-                    "choose among the buffers with a select or a branch, rather than a table",
-                )
             raise OpError(
                 op,
                 f"cannot tell which of the buffers made in this loop '{op_name(op)}' returns",

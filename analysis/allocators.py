@@ -59,6 +59,9 @@ class Recipe:
     undeclared_free: tuple[OpSignature, int] | None
     """The op that frees and its operand, where no op of the free declares that it does."""
 
+    op_names: frozenset[str]
+    """Of the ops that the free consists of."""
+
     @staticmethod
     def of(op: Operation, buffer: SSAValue) -> "Recipe | None":
         """None for a buffer that frees itself."""
@@ -85,9 +88,12 @@ class Recipe:
             steps.append((op_signature(step), operands, tuple(step.result_types)))
             if access := MemoryAccessOpInterface.of(step):
                 declared |= any(each.effect is Effect.FREE for each in access.accesses(step))
+        names = frozenset(map(op_name, nested_ops(ops)))
         discard(ops)
         signature = model.allocator(op), *steps
-        return Recipe(model, op, buffer, tuple(context), signature, None if declared else last_user)
+        return Recipe(
+            model, op, buffer, tuple(context), signature, None if declared else last_user, names
+        )
 
     def build(self, buffer: SSAValue, context: Sequence[SSAValue]) -> Sequence[Operation]:
         """The free of another buffer whose recipe has the same signature."""

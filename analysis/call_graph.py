@@ -191,9 +191,3 @@ class CallGraph:
                             grown[target] = None
                 callers = (self.caller[call] for target in grown for call in target.calls)
                 work = [unit for unit in dict.fromkeys(callers) if unit in members]
-
-    def visit_until_settled(self, visit: Callable[[Operation], bool]) -> None:
-        """Callees first. A recursion is visited again while `visit` says that something changed."""
-        for group, is_recursive in self.bottom_up:
-            while any([visit(unit) for unit in group]) and is_recursive:  # noqa: C419
-                pass

@@ -6,6 +6,8 @@ follows the number of pairs, so buffers that only swap places cost nothing.
 
 from collections.abc import Iterable
 
+from xdsl.ir import Operation
+
 from .aliasing import Aliasing
 from .control_flow import Edge, Node
 from .liveness import Liveness, LiveSet
@@ -20,15 +22,13 @@ class Sharing:
         self._partners: dict[Root, set[Root]] = {}
         self._pairs = 0
         by_unit = {each.graph.unit: each for each in liveness}
-        for group, is_recursive in aliasing.calls.bottom_up:
-            before = -1
-            while before != self._pairs:
-                before = self._pairs
-                for unit in group:
-                    if unit in by_unit:
-                        self._visit_unit(by_unit[unit])
-                if not is_recursive:
-                    break
+
+        def pairs_among_results(unit: Operation) -> int:
+            self._visit_unit(by_unit[unit])
+            results = aliasing.units[unit].results.values()
+            return sum(len(self.partners(root)) for each in results for root in each.roots)
+
+        aliasing.calls.solve({}, pairs_among_results, max)
 
     def partners(self, root: Root) -> set[Root] | frozenset[Root]:
         return self._partners.get(root, _NONE)

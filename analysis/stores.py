@@ -16,7 +16,7 @@ class Store(NamedTuple):
     table: SSAValue
     value: SSAValue
     is_certain: bool
-    """If not, the op merely has the value at hand while it writes the table."""
+    """If not, the op is not understood, and is given both the value and the table."""
 
 
 def is_table(value: SSAValue) -> bool:
@@ -33,10 +33,12 @@ def possible_stores(op: Operation, flow: ValueFlow, calls: CallGraph) -> Iterato
             if access.value is None:
                 tables.append(access.buffer)
             elif access.value in flow.flows:
-                yield Store(access.buffer, access.value, access.effect is Effect.WRITE)
+                yield Store(access.buffer, access.value, True)
     elif calls.target[op].may_be_external if op in calls.target else has_unknown_effects(op):
         tables += filter(is_table, operands)
     for table in tables:
         at_hand = (*operands, *flow.captured.get(op, ()))
         held = element_type(table.type)
-        yield from (Store(table, value, False) for value in at_hand if value.type == held)
+        yield from (
+            Store(table, value, model is not None) for value in at_hand if value.type == held
+        )

@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
     ComplexType,
     IndexType,
     IntegerType,
-    MemRefType,
     VectorType,
 )
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
@@ -76,15 +75,25 @@ def _is_opaque(type_: Attribute) -> bool:
     return not is_integer(type_)
 
 
+def takes_address(op: Operation) -> bool:
+    """Whether it may give something other than a memref or a tensor that refers to a buffer."""
+    if not op.results or not any(map(is_buffer, op.operand_types)):
+        return False
+    model = ViewLikeOpInterface.of(op)
+    types = (
+        [view.result.type for view in model.views(op)]
+        if model
+        else filter(_is_opaque, op.result_types)
+    )
+    return not all(is_buffer(each) or is_tensor(each) for each in types)
+
+
 class ValueFlow:
     def __init__(self, graph: FlowGraph, may_refer: Callable[[SSAValue], bool]) -> None:
         """`may_refer` picks the parameters, call results and loads that count besides memrefs."""
         self.graph = graph
         self.captured: dict[Operation, dict[SSAValue, None]] = {}
         """For an op whose regions are scopes, the values from outside that they refer to."""
-        self.local_stores: set[Operation] = set()
-        """The stores of a buffer into a table whose every load is known."""
-        self.loaded: dict[SSAValue, list[SSAValue]] = {}
         self._received: dict[Key, tuple[Node, int]] = {}
         self._passed_to: dict[SSAValue, list[Key]] = {}
         keys: dict[Key, None] = {}
@@ -103,9 +112,6 @@ class ValueFlow:
                 if dependent not in keys:
                     keys[dependent] = None
                     work.append(dependent)
-        for key in work:
-            if isinstance(key, OpResult) and isa(key.type, MemRefType):
-                self._note_table(key, key.type)
         self.flows = {key: self._flow(key) for key in work}
 
     @cached_property
@@ -167,44 +173,6 @@ class ValueFlow:
             is_number = computes and not is_plain_data(type_) and not TokenKind.of(type_)
             if is_tensor(type_) or is_number or (is_unknown and _is_opaque(type_)):
                 yield result
-
-    def _note_table(self, table: OpResult, type_: MemRefType) -> None:
-        """A load from a local table gives one of the buffers stored there, if all can be named."""
-        if not is_buffer(type_.element_type) or not AllocationOpInterface.of(table.op):
-            return
-        graph = self.graph
-        loads: list[SSAValue] = []
-        stores: dict[Operation, SSAValue] = {}
-        for op in [use.operation for use in table.uses]:
-            model = MemoryAccessOpInterface.of(op)
-            if model is None or ViewLikeOpInterface.of(op) or SelectLikeOpInterface.of(op):
-                return
-            for access in model.accesses(op):
-                if access.effect is Effect.FREE:
-                    continue
-                if access.buffer is not table or access.value is None:
-                    return
-                if access.effect is Effect.READ:
-                    loads.append(access.value)
-                else:
-                    stores[op] = access.value
-        definitions = {
-            value: graph.definition(value) for value in (table, *stores.values(), *loads)
-        }
-        points = {value: point for value, point in definitions.items() if point is not None}
-        start = points[table]
-        # Otherwise a load could give what an earlier trip of a loop has stored.
-        if len(points) == len(definitions) and all(
-            points[value].node.block is start.node.block or graph.sees(start, points[value])
-            for value in stores.values()
-        ):
-            self.local_stores.update(stores)
-            for load in loads:
-                self.loaded[load] = [
-                    value
-                    for value in stores.values()
-                    if value is not load and graph.sees(points[load], points[value])
-                ]
 
     def _flow(self, key: Key) -> Flow:
         if key in self._received:

@@ -1,6 +1,6 @@
 """Short ways to build upstream ops, by name and in the shape of their generic form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -17,7 +17,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ..interfaces.branching import SEGMENT_SIZES
-from .common import segment_sizes
+from .common import element_type, segment_sizes
 from .registry import lookup, op_class
 
 INDEX = IndexType()
@@ -184,11 +184,35 @@ class Ops(list[Operation]):
         """The allocation under a strided or unranked view, as a memref of rank 0."""
         type_ = view.type
         assert isa(type_, MemRefType | UnrankedMemRefType)
+        if isa(type_, MemRefType):
+            return self.strided_metadata(view)[0]
         base = MemRefType(type_.element_type, [], memory_space=type_.memory_space)
-        if not isa(type_, MemRefType):
-            return self.strided("memref.reinterpret_cast", [view], base, [0], [], [])
+        return self.strided("memref.reinterpret_cast", [view], base, [0], [], [])
+
+    def strided_metadata(self, view: SSAValue) -> Sequence[SSAValue]:
+        """The base buffer, the offset, the sizes and the strides."""
+        type_ = view.type
+        assert isa(type_, MemRefType)
+        base = MemRefType(type_.element_type, [], memory_space=type_.memory_space)
         metadata = [INDEX] * (1 + 2 * type_.get_num_dims())
-        return self.add("memref.extract_strided_metadata", [view], [base, *metadata]).results[0]
+        return self.add("memref.extract_strided_metadata", [view], [base, *metadata]).results
+
+    def loop(self, count: SSAValue, body: "Callable[[Ops, SSAValue], object]") -> None:
+        """An scf.for from 0 to `count`. `body` adds ops, given the induction variable."""
+        block, inner = Block(arg_types=[INDEX]), Ops()
+        body(inner, block.args[0])
+        block.add_ops([*inner, build("scf.yield")])
+        self.add("scf.for", [self.constant(0), count, self.constant(1)], (), [Region(block)])
+
+    def load(self, buffer: SSAValue, *indices: Size) -> SSAValue:
+        operands = [buffer, *map(self.as_value, indices)]
+        return self.value("memref.load", operands, element_type(buffer.type))
+
+    def store(self, value: Size, buffer: SSAValue, *indices: Size) -> None:
+        self.add("memref.store", [self.as_value(value), buffer, *map(self.as_value, indices)])
+
+    def address(self, buffer: SSAValue) -> SSAValue:
+        return self.value("memref.extract_aligned_pointer_as_index", [buffer], INDEX)
 
     def branch(
         self,

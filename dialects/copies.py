@@ -47,11 +47,41 @@ def build_clone(
 ) -> Ops | None:
     """The last buffer that the ops define is the copy. None if `type_` cannot be allocated."""
     ops = Ops()
+    if copy and isa(source.type, MemRefType) and isinstance(source.type.layout, StridedLayoutAttr):
+        ops.cast(_clone_span(ops, source, source.type, allocate, copy), type_)
+        return ops
     if (target := allocate_like(ops, source, type_, allocate)) is None:
         return None
     ops += (copy and copy(source, target)) or [build("memref.copy", [source, target])]
     ops.cast(target, type_)
     return ops
+
+
+def _clone_span(
+    ops: Ops, source: SSAValue, type_: MemRefType, allocate: Allocate, copy: Copy
+) -> SSAValue:
+    """A device copies only dense buffers, so all is copied from the base to the last element."""
+    rank = type_.get_num_dims()
+    base, offset, *rest = ops.strided_metadata(source)
+    sizes, strides, zero, one = rest[:rank], rest[rank:], ops.constant(0), ops.constant(1)
+    span = ops.binary("addi", offset, one)
+    for size, stride in zip(sizes, strides, strict=True):
+        reach = ops.binary("muli", ops.binary("subi", size, one), stride)
+        span = ops.binary("addi", span, ops.binary("maxsi", reach, zero))
+    for size in sizes:
+        span = ops.select(ops.compare("eq", size, zero), zero, span)
+    flat = _flat(ops, type_, span, allocate)
+    whole = ops.strided("memref.reinterpret_cast", [base], flat.type, [0], [span], [1])
+    ops += copy(whole, flat) or [build("memref.copy", [whole, flat])]
+    stated = [type_.get_offset()], type_.get_shape(), type_.get_strides() or ()
+    lists = (
+        [
+            value if known is None or known == DYNAMIC_INDEX else known
+            for known, value in zip(*pair, strict=True)
+        ]
+        for pair in zip(stated, ([offset], sizes, strides), strict=True)
+    )
+    return ops.strided("memref.reinterpret_cast", [flat], type_, *lists)
 
 
 def allocate_like(

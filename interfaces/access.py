@@ -54,3 +54,7 @@ class MemoryAccessOpInterface(OpInterface, ABC):
         No pass moves such a buffer, or lets another have its bytes.
         """
         return ()
+
+    def build_unregister(self, op: Operation) -> Sequence[Operation]:
+        """Ops that end those registrations, which must happen before a buffer is freed."""
+        return ()

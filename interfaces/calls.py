@@ -65,6 +65,12 @@ class FunctionOpInterface(OpInterface):
         is_private = op.get_attr_or_prop("sym_visibility") == StringAttr("private")
         return is_private and "llvm.emit_c_interface" not in op.attributes
 
+    def make_private(self, op: Operation, name: StringAttr) -> None:
+        """Under a new name, which nothing outside the module knows."""
+        _set(op, "sym_name", name)
+        _set(op, "sym_visibility", StringAttr("private"))
+        op.attributes.pop("llvm.emit_c_interface", None)
+
     def set_signature(self, op: Operation, signature: FunctionType) -> None:
         _set(op, "function_type", signature)
 
@@ -94,6 +100,15 @@ class CallOpInterface(OpInterface, ABC):
 
     def arguments(self, op: Operation) -> Sequence[SSAValue]:
         return op.operands
+
+    def rename_callee(self, op: Operation, name: StringAttr) -> None:
+        """Call another function of the same symbol table. `op` is a direct call."""
+        old = self.callee(op)
+        assert old is not None
+        root, *nested = *(old.root_reference, *old.nested_references)[:-1], name
+        for key, value in (op.attributes | op.properties).items():
+            if value is old:
+                _set(op, key, SymbolRefAttr(root, ArrayAttr(nested)))
 
 
 def signature_of(function: Operation) -> FunctionType:

@@ -39,9 +39,9 @@ class Demand:
                 if not is_internal(callee):
                     raise OpError(
                         fact.call,
-                        "cannot tell whether this call frees the buffer that it is given",
-                        (callee, "the callee frees its argument on some paths only"),
-                        "free it on every path, or make the callee private",
+                        "cannot tell whether this call frees or keeps the buffer that it is given",
+                        (callee, "the callee does so on some paths only"),
+                        "do so on every path, or let private functions have dynamic ownership",
                     )
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import UnrankedMemRefType
+from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from ...interfaces import (
     Access,
@@ -43,11 +44,19 @@ class Alloc(AllocationOpInterface):
         return build("gpu.alloc", sizes, [type_], **op.properties | segments(0, len(sizes), 0))
 
     def build_copy(self, source: SSAValue, target: SSAValue) -> Sequence[Operation]:
-        if isinstance(source.type, UnrankedMemRefType):
-            op = source.owner if isinstance(source.owner, Operation) else source.owner.parent_op()
-            assert op is not None
-            message = "this unranked buffer needs a copy on the device, and gpu.memcpy needs a rank"
-            raise OpError(op, message, "cast it to a ranked memref")
+        for buffer in source, target:
+            if not isa(buffer.type, MemRefType) or buffer.type.layout != NoneAttr():
+                op = (
+                    source.owner
+                    if isinstance(source.owner, Operation)
+                    else source.owner.parent_op()
+                )
+                assert op is not None
+                raise OpError(
+                    op,
+                    f"this buffer needs a gpu.memcpy, which cannot take {buffer.type}",
+                    "cast it to a ranked memref with the default layout",
+                )
         return [build("gpu.memcpy", [target, source])]
 
 
@@ -59,10 +68,15 @@ class HostRegister(MemoryAccessOpInterface):
     def registered(self, op: Operation) -> Sequence[SSAValue]:
         return op.operands
 
+    def build_unregister(self, op: Operation) -> Sequence[Operation]:
+        return [build("gpu.host_unregister", op.operands)]
+
 
 class AsyncToken(TokenKind):
     def build_wait(self, token: SSAValue) -> Sequence[Operation]:
-        return [build("gpu.wait", [token])]
+        # A blocking wait destroys its token's stream, which later ops may use. So it gets its own.
+        fork = build("gpu.wait", [token], [token.type])
+        return [fork, build("gpu.wait", fork.results)]
 
 
 @accesses_of("gpu.dealloc")

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...analysis.allocators import defined_by, discard, nested_ops, remap
 from ...analysis.control_flow import Point
 from ...dialects.builders import Ops
 from ...dialects.copies import build_clone
+from ...dialects.layouts import dense_like, memory_space
 from ...interfaces import AllocationOpInterface, OpError, is_buffer
 from ..carrying import Carrier
 from ..facts import FALSE, Fact
@@ -32,9 +34,7 @@ class Clone(NamedTuple):
 def plan_clone(origins: Origins, point: Point, position: int, unless: Fact) -> Clone:
     graph, return_op = point.node.graph, point.node.ops[point.offset]
     value = return_op.operands[position]
-    roots = origins.aliasing.units[graph.unit].of(value).roots
-    models = [kind.recipe.model for root in roots for kind in origins.kinds.get(root, ())]
-    copier = next((model for model in models if _has_copy(model, value)), None)
+    copier = copier_of(origins, value)
     clone = Clone(point, position, unless, origins.named(graph.unit, position), copier)
 
     ops = _clone_ops(clone, value)
@@ -67,8 +67,23 @@ def build_planned_clone(carrier: Carrier, clone: Clone) -> None:
     return_op.operands[clone.position] = copy
 
 
+def copier_of(origins: Origins, value: SSAValue) -> AllocationOpInterface | None:
+    """The allocator whose own copy has to be used, since `value` may lie in its memory."""
+    for origin in origins.aliasing.aliases.origins(value):
+        source, buffer = origins.of(origin), origin.value
+        op = source.recipe.op if source else buffer.op if isinstance(buffer, OpResult) else None
+        model = AllocationOpInterface.of(op) if op else None
+        if model is not None and _has_copy(model, value):
+            return model
+    return None
+
+
 def _has_copy(model: AllocationOpInterface, value: SSAValue) -> bool:
-    ops = model.build_copy(value, value)
+    """Asked of a dense buffer, which is what a clone copies."""
+    type_ = value.type
+    dense = dense_like(type_, memory_space(type_))
+    (placeholder,) = Block(arg_types=[dense]).args if isinstance(type_, MemRefType) else (value,)
+    ops = model.build_copy(placeholder, placeholder)
     discard(ops or ())
     return bool(ops)
 

@@ -17,6 +17,7 @@ from ...dialects.copies import build_clone
 from ...interfaces import AllocationOpInterface, is_buffer
 from ...interfaces.walking import walk
 from ..rewriting import apply_pattern, ops_named, replace
+from .boundary import copier_of
 from .origins import DEFAULT_ALLOCATOR, Origins, Source
 from .releases import Releases
 
@@ -44,15 +45,17 @@ def clone_by_allocator(context: Context, module: ModuleOp) -> None:
             leaves = reachable(unit.of(op.operands[0]).roots[:1], links)
             found = [sources[leaf] for leaf in leaves if leaf in sources]
             special = [each for each in found if each.kind.allocator != DEFAULT_ALLOCATOR]
-            if not special:
+            copier = copier_of(origins, op.operands[0])
+            if not special and copier is None:
                 continue
             root = unit.of(op.results[0]).roots[0]
             # The author frees a clone with memref.dealloc, so such a one stays on the heap.
-            may_move = root not in given_up and root in sources and len(special) == len(found)
+            is_special = bool(special) and len(special) == len(found)
+            may_move = root not in given_up and root in sources and is_special
             if may_move and (ops := _own_clone(unit, op, special)):
                 sources[root] = special[0]
             else:
-                copy = special[0].kind.recipe.model.build_copy
+                copy = copier.build_copy if copier else None
                 ops = build_clone(op.operands[0], op.results[0].type, copy=copy)
             if ops:
                 plan[op] = ops

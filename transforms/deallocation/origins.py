@@ -1,16 +1,18 @@
 """Which allocators each root may come from, and which one each public result names."""
 
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StringAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.traits import MemoryFreeEffect
 from xdsl.utils.hints import isa
 
+from ...analysis.alias_analysis import MemoryObject
 from ...analysis.aliasing import Aliasing
-from ...analysis.allocators import Recipe, discard
+from ...analysis.allocators import Recipe, discard, op_signature
 from ...analysis.control_flow import body_of
 from ...analysis.graphs import components, reachable
 from ...analysis.roots import Allocation, Choice, Fresh, Join, Link, Reference, Returned, Root
@@ -18,11 +20,14 @@ from ...dialects.registry import lookup
 from ...interfaces import (
     AllocationOpInterface,
     CallOpInterface,
+    Effect,
     FunctionOpInterface,
     Likeness,
+    MemoryAccessOpInterface,
     OpError,
     ViewLikeOpInterface,
     is_buffer,
+    op_name,
 )
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE, MANUAL_ATTRIBUTE
 from ...interfaces.calls import result_attributes
@@ -58,6 +63,9 @@ class Source(NamedTuple):
     recipe: Recipe
     """Of the very op, whose settings a clone takes over."""
 
+    def build_free(self, buffer: SSAValue) -> Sequence[Operation]:
+        return self.recipe.build(buffer, self.context)
+
 
 class Origins:
     def __init__(
@@ -68,24 +76,50 @@ class Origins:
         self._families: dict[Hashable, int] = {}
         self._kinds: dict[tuple[int, Attribute], Kind] = {}
         self._named: dict[tuple[Operation, int], Source] = {}
+        self._undeclared_frees: dict[str, dict[frozenset[Hashable], int]] = {}
+        """By name and settings, the operand that an op frees without declaring so."""
         self.sources: dict[Root, Source] = {}
         self.kinds: dict[Root, dict[Kind, Likeness]] = {}
         """For each root that may be owned: its kinds, and how unlike the allocated value it is."""
+
+        def is_ours(op: Operation) -> bool:
+            return MANUAL_ATTRIBUTE not in op.attributes if only is None else op in only
+
         for unit in aliasing.units.values():
             for root in unit.roots:
                 recipe = root.recipe if isinstance(root, Allocation) else None
-                if recipe and (
-                    MANUAL_ATTRIBUTE not in root.op.attributes if only is None else root.op in only
-                ):
+                if recipe and is_ours(root.op):
                     self.sources[root] = self._source(recipe, recipe.buffer.type)
         for unit in aliasing.units.values():
             for root in unit.roots:
-                if isinstance(root, Fresh) and (only is None or root.op in only):
+                if isinstance(root, Fresh) and is_ours(root.op):
                     self.sources[root] = self._received(root)
         self._propagate()
 
-    def all_kinds(self) -> Iterable[Kind]:
-        return self._kinds.values()
+    def of(self, origin: MemoryObject) -> Source | None:
+        """None for a buffer that no pass is to free."""
+        unit = self.aliasing.aliases.unit_of.get(origin.value) if origin.value else None
+        roots = self.aliasing.units[unit].of(origin.value).roots if unit else ()
+        return self.sources.get(roots[0]) if roots else None
+
+    def freed_by(self, op: Operation) -> list[SSAValue]:
+        """The buffers that `op` itself frees, whether it says so or is what an allocator builds."""
+        for settings, position in self._undeclared_frees.get(op_name(op), {}).items():
+            # The author's free may have more attributes than the allocator's.
+            if settings <= op_signature(op)[1] and position < len(op.operands):
+                return [op.operands[position]]
+        if model := MemoryAccessOpInterface.of(op):
+            return [each.buffer for each in model.accesses(op) if each.effect is Effect.FREE]
+        if not op.has_trait(MemoryFreeEffect, value_if_unregistered=False):
+            return []
+        buffers = [operand for operand in op.operands if is_buffer(operand.type)]
+        if len(buffers) > 1:
+            raise OpError(
+                op,
+                f"cannot tell which of its buffers '{op_name(op)}' frees",
+                "give the op a MemoryAccessOpInterface; see docs/extending.md",
+            )
+        return buffers
 
     def named(self, function: Operation, position: int) -> Source:
         """How the callers of a public or external function free one of its results."""
@@ -96,6 +130,9 @@ class Origins:
     def _source(self, recipe: Recipe, type_: Attribute) -> Source:
         family = self._families.setdefault(recipe.signature, len(self._families))
         kind = self._kinds.setdefault((family, type_), Kind(recipe, family, type_))
+        if recipe.undeclared_free:
+            (name, settings), position = recipe.undeclared_free
+            self._undeclared_frees.setdefault(name, {})[settings] = position
         return Source(kind, recipe.context, recipe)
 
     def _received(self, root: Fresh) -> Source:

@@ -8,18 +8,27 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...analysis.aliasing import Aliasing
+from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Edge
+from ...analysis.stores import is_table
+from ...analysis.value_flow import takes_address
 from ...interfaces import FunctionOpInterface, TokenKind
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.calls import result_attributes, set_result_attributes
+from ...interfaces.walking import walk
 from ..carrying import Carrier
 from ..rewriting import apply_pattern
 from .boundary import Clone, build_planned_clone
 from .clones import clone_by_allocator
 from .frees import build_cases
 from .lowering import LowerDeallocations
-from .origins import DEFAULT_ALLOCATOR
+from .origins import DEFAULT_ALLOCATOR, Origins
 from .plan import Plan, plan_ownership
+from .private_calls import make_calls_private
+from .registrations import add_unregisters, registered_by
+from .stored_buffers import plan_stored_buffers
+from .stored_frees import FreeStoredBuffers
 
 
 @dataclass(frozen=True)
@@ -34,9 +43,22 @@ class OwnershipBasedBufferDeallocation(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         # Only once these are plain frees can the paths that still lack one be told.
         LowerDeallocations().apply(ctx, op)
+        if self.private_function_dynamic_ownership:
+            make_calls_private(op)
+        self._free_what_roots_do_not_follow(ctx, op)
         clone_by_allocator(ctx, op)
         plan = plan_ownership(ctx, op, self.private_function_dynamic_ownership)
         apply_pattern(ApplyOwnership(plan), plan.units)
+
+    def _free_what_roots_do_not_follow(self, ctx: Context, module: ModuleOp) -> None:
+        """Most programs register and store no buffer, and are spared these analyses."""
+        ops = list(walk(module))
+        if any(map(registered_by, ops)):
+            add_unregisters(Origins(ctx, Aliasing(CallGraph(module))))
+        if any(takes_address(op) or any(map(is_table, op.results)) for op in ops):
+            origins = Origins(ctx, Aliasing(CallGraph(module)))
+            groups = plan_stored_buffers(origins, self.private_function_dynamic_ownership)
+            apply_pattern(FreeStoredBuffers(groups), [module])
 
 
 @dataclass

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from .ownership import OwnershipBasedBufferDeallocation
-from .realloc import ExpandRealloc
+from .realloc import expand_reallocs_for_deallocation
 from .to_memref import ConvertBufferizationToMemRef
 
 
@@ -21,9 +21,6 @@ class BufferDeallocationPipeline(ModulePass):
     """Let private functions return any buffer, with flags beside it, rather than clone it."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for stage in (
-            ExpandRealloc(emit_deallocs=False),
-            OwnershipBasedBufferDeallocation(self.private_function_dynamic_ownership),
-            ConvertBufferizationToMemRef(),
-        ):
-            stage.apply(ctx, op)
+        expand_reallocs_for_deallocation(op)
+        OwnershipBasedBufferDeallocation(self.private_function_dynamic_ownership).apply(ctx, op)
+        ConvertBufferizationToMemRef().apply(ctx, op)

@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.ir import Operation, OpResult
 
 from ...analysis.aliasing import Aliasing, UnitAliasing
+from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Edge, Node, Point
 from ...analysis.graphs import reachable
@@ -16,6 +17,7 @@ from ...analysis.liveness import Liveness, LiveSet, Step, held_by_terminator
 from ...analysis.roots import Choice, Parameter, Returned, Root, descendants
 from ...analysis.sharing import Sharing
 from ...interfaces import Guard, OpError, SelectLikeOpInterface
+from ...interfaces.allocation import MANUAL_ATTRIBUTE
 from ..carrying import Demand
 from ..facts import FALSE, TRUE, Fact
 from ..refutation import Refuter
@@ -23,10 +25,8 @@ from .boundary import Clone, plan_clone
 from .frees import Case, plan_cases
 from .origins import Kind, Origins, buffer_results
 from .questions import Question, Questions
-from .releases import IsLocal, Release, Releases
+from .releases import How, IsLocal, Release, Releases
 from .relevance import Relevance
-from .transfers import find_transfers
-from .waits import AsyncUses
 
 
 class Free(NamedTuple):
@@ -96,9 +96,8 @@ class _Planner:
         self._origins, self._relevance = origins, relevance
         self._aliasing = aliasing = origins.aliasing
         self._releases = Releases(origins, _locality_prover(origins))
-        async_uses = {op: AsyncUses(unit) for op, unit in aliasing.units.items()}
-        self._transfers = find_transfers(aliasing)
-        liveness = [self._liveness(unit, async_uses[op]) for op, unit in aliasing.units.items()]
+        self._async = AsyncLifetimes(aliasing)
+        liveness = [self._liveness(unit) for unit in aliasing.units.values()]
         self._sharing = Sharing(aliasing, liveness)
         releases = [each for found in self._releases.of_unit.values() for each in found]
         self._questions = Questions(origins, self._sharing, releases)
@@ -106,17 +105,33 @@ class _Planner:
         self.plans = {op: UnitPlan(unit) for op, unit in aliasing.units.items()}
         for each in liveness:
             self._plan_unit(each)
-        if any(async_uses[op].waits or self._transfers[op].unfinished for op in aliasing.units):
-            self._plan_waits(async_uses)
+        for release in releases:
+            self._require_known_fate(release)
+        tokens, transfers = self._async.tokens, self._async.transfers
+        if any(tokens[op].waits or transfers[op].unfinished for op in aliasing.units):
+            self._plan_waits()
 
-    def _liveness(self, unit: UnitAliasing, async_uses: AsyncUses) -> Liveness:
+    def _require_known_fate(self, release: Release) -> None:
+        point, root = release.point, release.root
+        if release.how is not How.UNKNOWN or root not in self._origins.kinds:
+            return
+        if self._answer(Question(root, frozenset()), point) is not FALSE:
+            raise OpError(
+                point.node.ops[point.offset],
+                "cannot tell whether this op frees or keeps a buffer that would otherwise leak",
+                (root.op, "the buffer comes from here"),
+                "free or store it in serial code and through direct calls, or mark its "
+                f"allocation '{MANUAL_ATTRIBUTE}'",
+            )
+
+    def _liveness(self, unit: UnitAliasing) -> Liveness:
         """Of the roots that may be owned, and the parameters whose release a caller asks of."""
         graph = unit.graph
         released = self._releases.parameters[graph.unit]
         tracked = {root for root in unit.roots if root in self._origins.kinds}
         if released:
             tracked.update(descendants(unit.roots, released))
-        extra_uses = [*async_uses.uses, *self._transfers[graph.unit].uses]
+        extra_uses = list(self._async.uses[graph.unit])
         extra_uses += [(graph.exit.end, parameter) for parameter in released]
         return Liveness(unit, tracked, extra_uses, exports=self._aliasing.is_internal(graph.unit))
 
@@ -266,7 +281,7 @@ class _Planner:
             if self._answer(Question(root, frozenset()), point) is not FALSE:
                 raise held_by_terminator(node.ops[-1])
 
-    def _plan_waits(self, async_uses: dict[Operation, AsyncUses]) -> None:
+    def _plan_waits(self) -> None:
         links = self._aliasing.sources
         actions = [action for plan in self.plans.values() for action in plan.actions]
         freed = reachable((action.root for action in actions if isinstance(action, Free)), links)
@@ -278,12 +293,12 @@ class _Planner:
             returned = {value for edge in graph.exit.incoming for value in edge.values}
             at_risk = descendants(roots, (root for root in roots if root in freed))
             # A caller frees its buffer once the call ends, unless it gets a token to wait for.
-            has_callers = op in self._aliasing.calls.callers
+            has_callers = bool(self._aliasing.calls.targets_with[op])
             outliving = descendants(
                 roots, (r for r in roots if has_callers and isinstance(r, Parameter))
             )
             outliving |= plan.aliasing.returned
-            for transfer, used in self._transfers[op].unfinished.items():
+            for transfer, used in self._async.transfers[op].unfinished.items():
                 if any(root in at_risk for root in used):
                     raise OpError(
                         transfer,
@@ -292,7 +307,7 @@ class _Planner:
                     )
             plan.waits = [
                 token
-                for token, used in async_uses[op].waits.items()
+                for token, used in self._async.tokens[op].waits.items()
                 if any(
                     root in at_risk or (root in outliving and token not in returned)
                     for root in used

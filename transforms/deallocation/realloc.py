@@ -9,8 +9,12 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
 
+from ...analysis.alias_analysis import AliasAnalysis, ObjectKind
+from ...analysis.call_graph import CallGraph
+from ...analysis.roots import owner_op
 from ...dialects.builders import Ops, Size
 from ...dialects.copies import heap_alloc
+from ...interfaces.allocation import MANUAL_ATTRIBUTE
 from ..rewriting import apply_pattern, ops_named, replace
 
 
@@ -24,12 +28,37 @@ class ExpandRealloc(ModulePass):
     """Free the old buffer after the copy, rather than leave that to its owner."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_pattern(ExpandReallocPattern(self.emit_deallocs), ops_named(op, "memref.realloc"))
+        reallocs = ops_named(op, "memref.realloc")
+        apply_pattern(ExpandReallocPattern(self.emit_deallocs), reallocs)
+
+
+def expand_reallocs_for_deallocation(module: ModuleOp) -> None:
+    """Leave the old buffer to the ownership analysis where that is sure to own it.
+
+    Any other, such as an argument or an entry of a table, is freed here, as the realloc would have.
+    """
+    reallocs = ops_named(module, "memref.realloc")
+    aliases = AliasAnalysis(CallGraph(module)) if reallocs else None
+
+    def is_owned(buffer: SSAValue) -> bool:
+        assert aliases is not None
+        return not aliases.escapes(buffer) and all(
+            each.kind is ObjectKind.ALLOCATION
+            and each.value is not None
+            and MANUAL_ATTRIBUTE not in owner_op(each.value).attributes
+            for each in (*aliases.underlying_objects(buffer), *aliases.origins(buffer))
+        )
+
+    owned = {op: is_owned(op.operands[0]) and is_owned(op.results[0]) for op in reallocs}
+    for op in reallocs:
+        apply_pattern(ExpandReallocPattern(not owned[op], always_moves=not owned[op]), [op])
 
 
 @dataclass
 class ExpandReallocPattern(RewritePattern):
     emit_deallocs: bool
+    always_moves: bool = False
+    """Whether a buffer that shrinks is copied too, so that the old one is freed on every path."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         source, result_type = op.operands[0], op.results[0].type
@@ -42,25 +71,34 @@ class ExpandReallocPattern(RewritePattern):
         def shrink(arm: Ops) -> SSAValue:
             return arm.strided("memref.reinterpret_cast", [source], result_type, [0], [size], [1])
 
-        if isinstance(old, int) and isinstance(size, int):
-            result = self._grow(ops, op, old) if old < size else shrink(ops)
+        # Only a new buffer is sure to have an alignment that the op states.
+        if self.always_moves or "alignment" in op.properties:
+            result = self._move(ops, op, ops.least(old, size), is_whole=False)
+        elif isinstance(old, int) and isinstance(size, int):
+            result = self._move(ops, op, old) if old < size else shrink(ops)
         else:
             grows, shrinks = Ops(), Ops()
-            results = [(self._grow(grows, op, old), shrink(shrinks))]
+            results = [(self._move(grows, op, old), shrink(shrinks))]
             condition = ops.compare("ult", ops.as_value(old), ops.as_value(size))
             (result,) = ops.branch(condition, grows, shrinks, results)
         replace(rewriter, op, ops, [result])
 
-    def _grow(self, ops: Ops, op: Operation, old_size: Size) -> SSAValue:
+    def _move(self, ops: Ops, op: Operation, kept: Size, is_whole: bool = True) -> SSAValue:
+        """To a new buffer, with the first `kept` elements."""
         source = op.operands[0]
         assert isa(source.type, MemRefType)
         ops.append(alloc := heap_alloc(op.results[0].type, op.operands[1:]))
         alloc.properties.update(op.properties)
         alloc.attributes.update(op.attributes)
         element, space = source.type.element_type, source.type.memory_space
-        part_type = MemRefType(element, source.type.shape, StridedLayoutAttr([1]), space)
-        part = ops.strided("memref.subview", alloc.results, part_type, [0], [old_size], [1])
-        ops.add("memref.copy", [source, part])
+        shape = [kept if isinstance(kept, int) else DYNAMIC_INDEX]
+        part_type = MemRefType(element, shape, StridedLayoutAttr([1]), space)
+
+        def start_of(buffer: SSAValue) -> SSAValue:
+            return ops.strided("memref.subview", [buffer], part_type, [0], [kept], [1])
+
+        target = start_of(alloc.results[0])
+        ops.add("memref.copy", [source if is_whole else start_of(source), target])
         if self.emit_deallocs:
             ops.add("memref.dealloc", [source])
         return alloc.results[0]

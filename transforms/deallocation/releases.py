@@ -3,36 +3,35 @@
 No pass frees a buffer after that, under whatever name.
 """
 
-from collections.abc import Callable, Hashable, Iterator
-from enum import Enum, auto
+from collections.abc import Callable, Iterator
+from enum import IntEnum, auto
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect
-from xdsl.utils.hints import isa
+from xdsl.traits import MemoryAllocEffect
 
 from ...analysis.aliasing import UnitAliasing
-from ...analysis.allocators import op_signature
-from ...analysis.control_flow import Point, is_terminator
+from ...analysis.call_graph import CallTarget
+from ...analysis.control_flow import Point
 from ...analysis.graphs import reachable
 from ...analysis.roots import Foreign, Parameter, Root, descendants, sources
+from ...analysis.stores import possible_stores
 from ...interfaces import (
     AllocationOpInterface,
     CallOpInterface,
-    Effect,
-    MemoryAccessOpInterface,
     OpError,
     is_buffer,
     op_name,
 )
-from .addresses import StoredAddresses, may_be_address
+from ...interfaces.calls import arguments_of
 from .origins import Origins
 
 
-class How(Enum):
+class How(IntEnum):
     FREED = auto()
     ESCAPED = auto()
+    UNKNOWN = auto()
+    """It may be freed or stored, and only the run decides."""
 
 
 class Release(NamedTuple):
@@ -52,33 +51,26 @@ class Releases:
         """`is_local` may prove that a release in a scope is of none of the buffers from outside."""
         self._is_local = is_local
         self._origins, self._aliasing = origins, origins.aliasing
-        self._addresses = StoredAddresses(self._aliasing.calls)
-        recipes = (kind.recipe for kind in origins.all_kinds())
-        self._free_ops: dict[str, dict[frozenset[Hashable], int]] = {}
-        """By name and settings, the operand that an op frees without declaring so."""
-        for (name, settings), position in filter(None, (r.undeclared_free for r in recipes)):
-            self._free_ops.setdefault(name, {})[settings] = position
         self.of_unit: dict[Operation, list[Release]] = {}
         self.parameters: dict[Operation, dict[Parameter, How]] = {}
         """The parameters that each function may release."""
-        self._aliasing.calls.visit_until_settled(lambda op: self._visit(self._aliasing.units[op]))
+        self._of_target: dict[CallTarget, dict[int, How]] = {}
+        self._aliasing.calls.solve(self._of_target, self._summarise, _join)
 
-    def _visit(self, unit: UnitAliasing) -> bool:
-        """Whether the function was found to release more parameters than before."""
-        ops = {use.operation: None for value in unit.values for use in value.uses}
-        points = [at for op in ops if (at := unit.graph.points.get(op)) and at.node.index >= 0]
-        points.sort(key=lambda point: point.order)
+    def _summarise(self, function: Operation) -> dict[int, How]:
+        unit = self._aliasing.units[function]
+        points = sorted((unit.graph.points[op] for op in unit.flow.users), key=lambda at: at.order)
         direct = [each for point in points for each in self._released_at(unit, point)]
-        releases = _lifted(self._with_lookalikes(unit, direct), self._is_local)
+        self._require_known_buffers(unit, direct)
+        releases = _lifted([release for _, release in direct], self._is_local)
         self.of_unit[unit.graph.unit] = releases
         self._require_known_allocators(unit)
         parameters: dict[Parameter, How] = {}
         for how in How:
             roots = reachable((each.root for each in releases if each.how is how), sources)
             parameters |= {root: how for root in roots if isinstance(root, Parameter)}
-        changed = parameters != self.parameters.get(unit.graph.unit, {})
-        self.parameters[unit.graph.unit] = parameters
-        return changed
+        self.parameters[function] = parameters
+        return {parameter.index: how for parameter, how in parameters.items()}
 
     def _released_at(self, unit: UnitAliasing, point: Point) -> Iterator[tuple[SSAValue, Release]]:
         for value, how, parameter in self._effects(unit, point.node.ops[point.offset]):
@@ -89,74 +81,43 @@ class Releases:
     def _effects(
         self, unit: UnitAliasing, op: Operation
     ) -> Iterator[tuple[SSAValue, How, Parameter | None]]:
-        if op not in self._aliasing.calls.callee or not self._aliasing.calls.targets(op):
-            yield from ((buffer, How.ESCAPED, None) for buffer in _maybe_stored(unit, op))
-        if (freed := self._undeclared_free(op)) is not None:
-            yield freed, How.FREED, None
-        elif call := CallOpInterface.of(op):
-            yield from self._call_effects(unit, op, call)
-        elif model := MemoryAccessOpInterface.of(op):
-            for access in model.accesses(op):
-                if access.effect is Effect.FREE:
-                    yield access.buffer, How.FREED, None
-                elif access.effect is Effect.READ or op in unit.flow.local_stores:
-                    continue
-                elif access.value:
-                    yield access.value, How.ESCAPED, None
-        elif op.has_trait(MemoryFreeEffect, value_if_unregistered=False):
-            buffers = [operand for operand in op.operands if is_buffer(operand.type)]
-            if len(buffers) > 1:
-                raise OpError(
-                    op,
-                    f"cannot tell which of its buffers '{op_name(op)}' frees",
-                    "give the op a MemoryAccessOpInterface; see docs/extending.md",
-                )
-            yield from ((buffer, How.FREED, None) for buffer in buffers)
+        for store in possible_stores(op, unit.flow, self._aliasing.calls):
+            yield store.value, How.ESCAPED if store.is_certain else How.UNKNOWN, None
+        yield from ((buffer, How.FREED, None) for buffer in self._origins.freed_by(op))
+        if CallOpInterface.of(op):
+            yield from self._call_effects(op)
 
-    def _undeclared_free(self, op: Operation) -> SSAValue | None:
-        """The author's free is the op that an allocator builds, perhaps with more attributes."""
-        for settings, position in self._free_ops.get(op_name(op), {}).items():
-            if settings <= op_signature(op)[1] and position < len(op.operands):
-                return op.operands[position]
-        return None
+    def _call_effects(self, call: Operation) -> Iterator[tuple[SSAValue, How, Parameter | None]]:
+        calls, arguments = self._aliasing.calls, arguments_of(call)
+        if call not in calls.callee:
+            released = self._of_target.get(calls.target[call], ())
+            yield from ((arguments[index], How.UNKNOWN, None) for index in released)
+        for parameter, how in self.parameters.get(calls.callee.get(call, call), {}).items():
+            yield arguments[parameter.index], how, None if how is How.UNKNOWN else parameter
 
-    def _call_effects(
-        self, unit: UnitAliasing, op: Operation, call: CallOpInterface
-    ) -> Iterator[tuple[SSAValue, How, Parameter | None]]:
-        arguments = call.arguments(op)
-        for callee in self._aliasing.calls.targets(op):
-            for at, argument in enumerate(arguments):
-                is_address = may_be_address(argument) and unit.of(argument).roots
-                if is_address and self._addresses.may_store(callee, at):
-                    yield argument, How.ESCAPED, None
-            for parameter, how in self.parameters.get(callee, {}).items():
-                if how is How.FREED and op not in self._aliasing.calls.callee:
-                    raise OpError(
-                        op,
-                        f"cannot tell whether this call frees argument {parameter.index}",
-                        (callee, "it may call this function, which frees it"),
-                    )
-                # Only an internal function can say whether it did, and a leak is the lesser evil.
-                asks = how is How.FREED or self._aliasing.is_internal(callee)
-                yield arguments[parameter.index], how, parameter if asks else None
-
-    def _with_lookalikes(
-        self, unit: UnitAliasing, direct: list[tuple[SSAValue, Release]]
-    ) -> list[Release]:
-        """Freeing what may or may not be one of our buffers leaves them all to the author."""
+    def _require_known_buffers(
+        self, unit: UnitAliasing, releases: list[tuple[SSAValue, Release]]
+    ) -> None:
+        """A free of an unknown op's result may or may not be a free of that op's operand."""
         unknown = [root for root in unit.roots if isinstance(root, Foreign) and root.may_be_others]
-        if not unknown or not direct:
-            return [release for _, release in direct]
-        uncertain = descendants(unit.roots, unknown)
-        releases: list[Release] = []
-        for value, release in direct:
-            releases.append(release)
-            if release.how is How.FREED and release.root in uncertain:
-                others = unit.of(value).roots[1:]
-                if any(root in self._origins.kinds for root in others):
-                    _require_loaded(release)
-                releases += [Release(release.point, root, How.ESCAPED) for root in others]
-        return releases
+        uncertain = descendants(unit.roots, unknown) if unknown else ()
+        for value, (point, root, how, _) in releases:
+            may_be_ours = any(each in self._origins.kinds for each in unit.of(value).roots[1:])
+            if how is not How.FREED or root not in uncertain or not may_be_ours:
+                continue
+            culprit = next(each for each in reachable([root], sources) if each in unknown)
+            interface = "RegionBranchOpInterface"
+            if culprit.point.offset:
+                interface = "ViewLikeOpInterface or an AllocationOpInterface"
+            raise OpError(
+                point.node.ops[point.offset],
+                "cannot tell which buffer this frees",
+                (
+                    culprit.op,
+                    f"'{op_name(culprit.op)}' may give a new buffer or one of its operands",
+                ),
+                f"give that op a {interface}; see docs/extending.md",
+            )
 
     @staticmethod
     def _require_known_allocators(unit: UnitAliasing) -> None:
@@ -174,38 +135,15 @@ class Releases:
                 )
 
 
-def _maybe_stored(unit: UnitAliasing, op: Operation) -> list[SSAValue]:
-    """The buffers that `op` has at hand together with a table of their type that it may write."""
-    values = [*op.operands, *unit.flow.captured.get(op, ())]
-    tables = [v for v in values if isa(v.type, MemRefType) and is_buffer(v.type.element_type)]
-    if not tables or op in unit.graph.after or is_terminator(op):
-        return []
-    if model := MemoryAccessOpInterface.of(op):
-        writes = [each for each in model.accesses(op) if each.effect is Effect.WRITE]
-        tables = [each.buffer for each in writes if each.value is None]
-    elif op.regions and not any(table in op.operands for table in tables):
-        return []
-    held = {table.type.element_type for table in tables if isa(table.type, MemRefType)}
-    return [value for value in values if value.type in held]
-
-
-def _require_loaded(release: Release) -> None:
-    for root in reachable([release.root], sources):
-        is_uncertain = isinstance(root, Foreign) and root.may_be_others
-        if is_uncertain and MemoryAccessOpInterface.of(root.op) is None:
-            interface = "RegionBranchOpInterface"
-            if root.point.offset:
-                interface = "ViewLikeOpInterface or an AllocationOpInterface"
-            raise OpError(
-                release.point.node.ops[release.point.offset],
-                "cannot tell which buffer this frees",
-                (root.op, f"'{op_name(root.op)}' may give a new buffer or one of its operands"),
-                f"give that op a {interface}; see docs/extending.md",
-            )
+def _join(one: dict[int, How], other: dict[int, How]) -> dict[int, How]:
+    return one | {index: max(how, one.get(index, how)) for index, how in other.items()}
 
 
 def _lifted(releases: list[Release], is_local: IsLocal) -> list[Release]:
-    """Move each release into the scope of its root, as a release by the op around it."""
+    """Move each release into the scope of its root, as a release by the op around it.
+
+    Nothing says how often a scope runs, or which way it takes, so such a release is unknown.
+    """
     lifted: list[Release] = []
     seen: set[Root] = set()
     work = list(releases)
@@ -216,7 +154,7 @@ def _lifted(releases: list[Release], is_local: IsLocal) -> list[Release]:
                 continue
             point = scope.graph.in_scope(release.point, scope)
             assert point is not None
-            release = Release(point, release.root, release.how)
+            release = Release(point, release.root, How.UNKNOWN)
         lifted.append(release)
         inner = [release.root] if scope.owner and not is_local(release) else []
         while inner:

@@ -17,6 +17,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ...analysis.aliasing import Aliasing, UnitAliasing
+from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Point, is_terminator
 from ...analysis.graphs import components, reachable
@@ -38,7 +39,6 @@ from ..deallocation.questions import Questions
 from ..deallocation.releases import How, Release, Releases
 from ..facts import FALSE
 from ..refutation import Refuter
-from .in_flight import InFlight
 
 
 @dataclass(eq=False)
@@ -113,7 +113,7 @@ class Lifetimes:
         self.aliasing = Aliasing(self.calls, lambda unit: unit in self.calls.calls)
         self.origins = Origins(context, self.aliasing)
         self.releases = Releases(self.origins)
-        self.in_flight = InFlight(self.aliasing)
+        self.in_flight = AsyncLifetimes(self.aliasing)
         self._questions = Questions(self.origins)
         self._refuter = Refuter(self.aliasing, self._questions.folder)
         views = ((op, ViewLikeOpInterface.of(op)) for op in walk(module))
@@ -132,12 +132,9 @@ class Lifetimes:
 
     def unfollowed(self, call: Operation) -> Iterator[SSAValue]:
         """The arguments that a callee may return without that showing in the aliasing."""
-        if call in self.calls.callee:
-            return
-        arguments = arguments_of(call)
-        for callee in self.calls.targets(call):
-            for result in self.aliasing.summaries.get(callee, {}).values():
-                yield from (arguments[at] for at in (*result.may_be, *result.needs))
+        if call not in self.calls.callee:
+            for result in self.aliasing.summaries.get(self.calls.target[call], {}).values():
+                yield from (arguments_of(call)[at] for at in (*result.may_be, *result.needs))
 
 
 class UnitLifetimes:

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.aliasing import UnitAliasing
-from ...analysis.control_flow import FlowGraph, Point
-from ...analysis.graphs import reachable
-from ...analysis.roots import Root
-from ...interfaces import (
+from ..interfaces import (
     AsyncOpInterface,
     Effect,
     MemoryAccessOpInterface,
     SelectLikeOpInterface,
     TokenKind,
 )
+from .aliasing import UnitAliasing
+from .control_flow import FlowGraph, Point
+from .graphs import reachable
+from .roots import Root
 
 
 class AsyncUses:
@@ -146,11 +146,11 @@ def _tokens(graph: FlowGraph) -> Iterator[SSAValue]:
         yield from (value for value in (*node.values, *results) if TokenKind.of(value.type))
 
 
-def roots_in_use(unit: UnitAliasing, op: Operation) -> list[Root]:
+def roots_in_use(unit: UnitAliasing, op: Operation, with_results: bool = True) -> list[Root]:
     if SelectLikeOpInterface.of(op):
         return []
     model = MemoryAccessOpInterface.of(op)
     accesses = model.accesses(op) if model else ()
     freed = [access.buffer for access in accesses if access.effect is Effect.FREE]
-    values = [*op.operands, *op.results, *unit.flow.captured.get(op, ())]
+    values = [*op.operands, *(op.results if with_results else ()), *unit.flow.captured.get(op, ())]
     return list({root: None for v in values if v not in freed for root in unit.of(v).roots})

@@ -6,32 +6,50 @@ may leave a transfer running starts one, and a call that may wait for another's 
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from ...analysis.aliasing import Aliasing
-from ...analysis.control_flow import Point
-from ...analysis.graphs import reachable
-from ...analysis.roots import Allocation, Parameter, Root, sources
-from ...interfaces import (
+from ..interfaces import (
     AsyncOpInterface,
     QueuedOpInterface,
     TaggedTransferOpInterface,
     is_buffer,
 )
-from ...interfaces.calls import arguments_of
-from .waits import roots_in_use
+from ..interfaces.calls import arguments_of
+from .aliasing import Aliasing
+from .async_tokens import roots_in_use
+from .call_graph import CallTarget
+from .control_flow import Point
+from .graphs import reachable
+from .roots import Allocation, Parameter, Root, sources
+
+
+class _Summary(NamedTuple):
+    """What a call may leave running, by position, and whether it is sure to."""
+
+    arguments: dict[int, bool]
+    results: dict[int, bool]
+    may_wait: bool
+    """Whether it may end a transfer that its caller has started."""
+
+    def join(self, other: "_Summary") -> "_Summary":
+        arguments, results = (
+            {at: one.get(at, False) or two.get(at, False) for at in one | two}
+            for one, two in ((self.arguments, other.arguments), (self.results, other.results))
+        )
+        return _Summary(arguments, results, self.may_wait or other.may_wait)
 
 
 def find_transfers(aliasing: Aliasing) -> dict[Operation, "Transfers"]:
     found: dict[Operation, Transfers] = {}
+    summaries: dict[CallTarget, _Summary] = {}
 
-    def visit(function: Operation) -> bool:
-        old, new = found.get(function), Transfers(aliasing, function, found)
-        found[function] = new
-        return old is None or old.summary != new.summary
+    def summarise(function: Operation) -> _Summary:
+        found[function] = Transfers(aliasing, function, summaries)
+        return found[function].summary()
 
-    aliasing.calls.visit_until_settled(visit)
+    aliasing.calls.solve(summaries, summarise, _Summary.join)
     return found
 
 
@@ -39,7 +57,7 @@ class Transfers:
     """Of one function."""
 
     def __init__(
-        self, aliasing: Aliasing, function: Operation, callees: dict[Operation, "Transfers"]
+        self, aliasing: Aliasing, function: Operation, callees: dict[CallTarget, _Summary]
     ) -> None:
         self._calls, self._callees = aliasing.calls, callees
         self._unit = aliasing.units[function]
@@ -50,7 +68,6 @@ class Transfers:
         self._running: dict[Root, bool] = {}
         """What may be in use on return, and whether that is sure."""
         self._may_wait = False
-        """Whether it may end a transfer that its caller has started."""
         self._tag_waits: list[Point] = []
         self._waiting_calls: list[Point] = []
         self._drains: dict[object, list[Point]] = {}
@@ -67,11 +84,6 @@ class Transfers:
                     self._note_queued(op, queued)
                 elif op in calls:
                     self._note_call(op)
-        self._arguments, self._results = self._summarise(callees.get(function))
-
-    @property
-    def summary(self) -> object:
-        return self._arguments, self._results, self._may_wait
 
     @property
     def outliving(self) -> set[Root]:
@@ -119,16 +131,16 @@ class Transfers:
 
     def _note_call(self, call: Operation) -> None:
         # No transfer outlasts the launch of its kernel.
-        targets = () if AsyncOpInterface.of(call) else self._calls.targets(call)
-        callees = [self._callees[each] for each in targets if each in self._callees]
-        for callee in callees:
-            given = [(arguments_of(call)[at], flag) for at, flag in callee._arguments.items()]
-            given += [(call.results[at], flag) for at, flag in callee._results.items()]
-            for value, is_sure in given:
-                waits = [*self._tag_waits, *self._waiting_calls, *chain(*self._drains.values())]
-                roots = self._unit.of(value).roots
-                self._use_until(call, roots, waits, may_go_on=True, needs_wait=is_sure)
-        if any(callee._may_wait for callee in callees):
+        callee = None if AsyncOpInterface.of(call) else self._callees.get(self._calls.target[call])
+        if callee is None:
+            return
+        given = [(arguments_of(call)[at], is_sure) for at, is_sure in callee.arguments.items()]
+        given += [(call.results[at], is_sure) for at, is_sure in callee.results.items()]
+        for value, is_sure in given:
+            waits = [*self._tag_waits, *self._waiting_calls, *chain(*self._drains.values())]
+            roots = self._unit.of(value).roots
+            self._use_until(call, roots, waits, may_go_on=True, needs_wait=is_sure)
+        if callee.may_wait:
             self._waiting_calls.append(self._graph.points[call])
             self._may_wait = True
 
@@ -157,10 +169,8 @@ class Transfers:
             if is_unfinished or may_go_on:
                 self._running[root] = is_unfinished or self._running.get(root, False)
 
-    def _summarise(self, before: "Transfers | None") -> tuple[dict[int, bool], dict[int, bool]]:
-        """`_running`, by the positions of arguments and results. In a recursion it only grows."""
-        arguments = dict(before._arguments if before else {})
-        results = dict(before._results if before else {})
+    def summary(self) -> _Summary:
+        arguments, results = dict[int, bool](), dict[int, bool]()
         for is_sure in (False, True) if self._running else ():
             found = reachable((r for r, flag in self._running.items() if flag == is_sure), sources)
             for at in (root.index for root in found if isinstance(root, Parameter)):
@@ -168,4 +178,4 @@ class Transfers:
             for at, result in self._unit.results.items():
                 if not found.keys().isdisjoint(reachable(result.roots, sources)):
                     results[at] = is_sure or results.get(at, False)
-        return arguments, results
+        return _Summary(arguments, results, self._may_wait)

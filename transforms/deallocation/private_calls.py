@@ -1,0 +1,224 @@
+"""Let the calls within a module keep the aliasing and the ownership that the input gave them.
+
+The boundary of a public or address-taken function is fixed: its results are cloned unless they are
+new, and it cannot tell its caller what it has freed or kept. Where that would show, the calls in
+the module are given a private function in its place:
+
+- A direct call gets a private copy of the public function.
+- Function values become numbers, and an indirect call a switch over direct calls. This is known as
+  defunctionalization.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    FunctionType,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+    SymbolRefAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from ...analysis.alias_analysis import AliasAnalysis, ObjectKind
+from ...analysis.allocators import defined_by
+from ...analysis.bitset import EMPTY
+from ...analysis.call_graph import CallGraph, CallTarget, ops_within
+from ...analysis.control_flow import is_terminator, returns_of
+from ...analysis.function_summary import FunctionSummaries, ModRef
+from ...analysis.roots import owner_op
+from ...analysis.value_flow import is_plain_data
+from ...dialects.builders import INDEX, Ops, build
+from ...dialects.common import element_type
+from ...interfaces import (
+    BranchOpInterface,
+    CallOpInterface,
+    FunctionOpInterface,
+    LaunchOpInterface,
+    OpError,
+    RegionBranchOpInterface,
+    SelectLikeOpInterface,
+    is_buffer,
+    op_name,
+)
+from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
+from ...interfaces.calls import arguments_of, result_attributes, set_result_attributes, signature_of
+from ...interfaces.symbols import symbol_name
+from ..rewriting import insert, replace
+
+
+def make_calls_private(module: ModuleOp) -> None:
+    calls = CallGraph(module)
+    rewriter = PatternRewriter(InsertPoint.at_start(module.body.block))
+    targets = list(_targets_whose_boundary_shows(calls))
+    indirect = [target for target in targets if target.may_be_external]
+    if any([_defunctionalize(rewriter, calls, target) for target in indirect]):  # noqa: C419
+        calls = CallGraph(module)
+        targets = list(_targets_whose_boundary_shows(calls))
+    if direct := [target for target in targets if not target.may_be_external]:
+        _copy_functions(rewriter, calls, direct)
+
+
+def _targets_whose_boundary_shows(calls: CallGraph) -> Iterator[CallTarget]:
+    fixed = [
+        target
+        for target in dict.fromkeys(calls.target.values())
+        if not all(map(calls.is_internal, target.functions))
+        and not LaunchOpInterface.of(call := target.calls[0])
+        and not all(map(is_plain_data, (*call.operand_types, *call.result_types)))
+    ]
+    if not fixed:
+        return
+    summaries = FunctionSummaries(AliasAnalysis(calls))
+    for target in fixed:
+        call = target.calls[0]
+        arguments, others = summaries.of_call(call)
+        releases = any(
+            flags & (ModRef.FREE | ModRef.CAPTURE) for flags in (*arguments.values(), *others)
+        )
+        has_table = any(is_buffer(element_type(each.type)) for each in arguments_of(call))
+        results = (_returns_new_buffers(summaries.aliases, f) for f in target.functions)
+        if releases or has_table or not all(results):
+            yield target
+
+
+def _returns_new_buffers(aliases: AliasAnalysis, function: Operation) -> bool:
+    """Whether each result is a whole new buffer of one allocator, which has no other name."""
+    seen = EMPTY
+    for position, type_ in enumerate(signature_of(function).outputs):
+        objects = aliases.returned(function, position)
+        if not is_buffer(type_):
+            continue
+        values = [end.operands[position] for end in returns_of(function)]
+        is_new = aliases.of_kind(objects, ObjectKind.ALLOCATION) == objects and not objects & seen
+        made_by = (each.value for each in aliases.members(aliases.resolve(objects)))
+        allocators = {op_name(owner_op(value)) for value in made_by if value is not None}
+        is_dense = isinstance(type_, MemRefType) and type_.layout == NoneAttr()
+        if not (is_new and is_dense) or len(allocators) > 1 or any(map(aliases.escapes, values)):
+            return False
+        seen |= objects
+    return True
+
+
+def _unused_name(calls: CallGraph, beside: Operation, name: str, new: Operation) -> StringAttr:
+    """Taken for `new`, in the symbol table of `beside`."""
+    table = calls.symbols.table_of(beside)
+    assert table is not None
+    members = calls.symbols.members(table)
+    name = next(each for n in count() if (each := f"{name}{n or ''}") not in members)
+    members[name] = new
+    return StringAttr(name)
+
+
+def _copy_functions(
+    rewriter: PatternRewriter, calls: CallGraph, targets: Sequence[CallTarget]
+) -> None:
+    """All calls are redirected first, so that the copies call each other too."""
+    names: dict[Operation, StringAttr] = {}
+    for target in targets:
+        (function,) = target.functions
+        names[function] = _unused_name(
+            calls, function, f"{symbol_name(function)}_private", function
+        )
+        for call in target.calls:
+            CallOpInterface.required(call).rename_callee(call, names[function])
+    for function, name in names.items():
+        copy = function.clone()
+        FunctionOpInterface.required(copy).make_private(copy, name)
+        entries = result_attributes(copy, len(signature_of(copy).outputs))
+        kept = [{k: v for k, v in each.items() if k != ALLOCATOR_ATTRIBUTE} for each in entries]
+        set_result_attributes(copy, kept)
+        rewriter.insert(copy, InsertPoint.after(function))
+
+
+def _defunctionalize(rewriter: PatternRewriter, calls: CallGraph, target: CallTarget) -> bool:
+    """Whether it could. It cannot if a function of the type may come from outside or go there."""
+    type_ = signature_of(target.functions[0])
+    ops = [op for unit in calls.units for op in ops_within(unit)]
+    involved = [op for op in ops if type_ in (*op.operand_types, *op.result_types)]
+    functions = [
+        op for op in ops if FunctionOpInterface.of(op) and type_ in _parts(signature_of(op))
+    ]
+    table = calls.symbols.table_of(target.functions[0])
+    if not all(map(calls.is_internal, functions)) or not all(
+        _only_passes_on(op, calls, target) and calls.symbols.table_of(op) is table
+        for op in involved
+    ):
+        _require_new_results(calls, target)
+        return False
+    constants = [op for op in involved if op.name == "func.constant"]
+    numbers = {
+        name: n for n, name in enumerate(dict.fromkeys(op.properties["value"] for op in constants))
+    }
+    dispatcher = _build_dispatcher(type_, list(numbers))
+    name = _unused_name(calls, target.functions[0], "dispatch", dispatcher)
+    FunctionOpInterface.required(dispatcher).make_private(dispatcher, name)
+    insert(rewriter, [dispatcher], InsertPoint.after(target.functions[0]), target.calls[0].location)
+    for op in constants:
+        number = Ops()
+        replace(rewriter, op, number, [number.constant(numbers[op.properties["value"]])])
+    for call in target.calls:
+        direct = build("func.call", call.operands, call.result_types, callee=SymbolRefAttr(name))
+        replace(rewriter, call, [direct], direct.results)
+    for value in defined_by(calls.units[:1]):
+        if value.type == type_:
+            rewriter.replace_value_with_new_type(value, INDEX)
+    for function in functions:
+        old = signature_of(function)
+        lists = (
+            [INDEX if each == type_ else each for each in part]
+            for part in (old.inputs, old.outputs)
+        )
+        FunctionOpInterface.required(function).set_signature(
+            function, FunctionType.from_lists(*lists)
+        )
+    return True
+
+
+def _parts(signature: FunctionType) -> tuple[Attribute, ...]:
+    return *signature.inputs, *signature.outputs
+
+
+def _only_passes_on(op: Operation, calls: CallGraph, target: CallTarget) -> bool:
+    if op in calls.target:
+        return op in calls.callee or (
+            calls.target[op] is target and op.name == "func.call_indirect"
+        )
+    holder = op.parent_op() if is_terminator(op) and not op.successors else op
+    passing = BranchOpInterface, RegionBranchOpInterface, SelectLikeOpInterface, FunctionOpInterface
+    return op.name == "func.constant" or any(holder and each.of(holder) for each in passing)
+
+
+def _require_new_results(calls: CallGraph, target: CallTarget) -> None:
+    """A clone would stand in for a result that has another name, and writes would not reach it."""
+    aliases = AliasAnalysis(calls)
+    for position, result in aliases.results.get(target, {}).items():
+        others = aliases.members(aliases.resolve(result.others))
+        is_shared = result.arguments or result.allocations - {position}
+        may_be_old = is_shared or not all(each.is_constant for each in others)
+        if may_be_old and is_buffer(target.calls[0].results[position].type):
+            raise OpError(
+                target.calls[0],
+                f"result {position} of this indirect call may or may not be a new buffer",
+                "call the function directly, or keep its type out of public signatures",
+            )
+
+
+def _build_dispatcher(type_: FunctionType, callees: Sequence[Attribute]) -> Operation:
+    """It calls the function of the number that it is given first."""
+    body = Block(arg_types=[INDEX, *type_.inputs])
+    arms: list[Region] = []
+    for callee in callees:
+        call = build("func.call", body.args[1:], type_.outputs.data, callee=callee)
+        arms.append(Region(Block([call, build("scf.yield", call.results)])))
+    cases = DenseArrayBase.from_list(i64, range(1, len(arms)))
+    switch = build("scf.index_switch", body.args[:1], type_.outputs.data, arms, cases=cases)
+    body.add_ops([switch, build("func.return", switch.results)])
+    signature = FunctionType.from_lists(body.arg_types, type_.outputs.data)
+    return build("func.func", (), (), [Region(body)], function_type=signature)

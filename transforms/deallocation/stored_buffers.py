@@ -1,0 +1,283 @@
+"""Free the buffers that are stored in the program's own memory, such as a local table of memrefs.
+
+SSA values do not show which of them a table still holds. So the buffers that share tables form a
+*group*, which is freed together after the last use of those tables and of all that is loaded from
+them. A buffer that is made exactly once in that range just gets its free there. Any other is noted
+in a run-time list when it is allocated, and struck off when the program frees it or hands it out:
+
+    %owned = <new list>
+    scf.for %i = ... {
+      %a = memref.alloc()
+      <append %a to %owned>
+      memref.store %a, %table[%i]
+    }
+    ...
+    <free all of %owned>
+
+A private function that shares a group with its callers takes their lists as further arguments.
+The allocations are then marked as manually freed, so the ownership analysis leaves them alone.
+"""
+
+from collections.abc import Hashable, Iterator
+from functools import partial, reduce
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+
+from ...analysis.alias_analysis import MemoryObject
+from ...analysis.allocators import Recipe
+from ...analysis.async_lifetimes import AsyncLifetimes
+from ...analysis.bitset import EMPTY, BitSet, union
+from ...analysis.control_flow import Scope, returns_of
+from ...analysis.graphs import components
+from ...analysis.integer_expressions import Apply, Expression, loop_range, values_in
+from ...analysis.roots import owner_op
+from ...analysis.stores import possible_stores
+from ...analysis.value_flow import is_integer
+from ...interfaces import (
+    LaunchOpInterface,
+    LoopLikeOpInterface,
+    OpError,
+    ViewLikeOpInterface,
+    is_buffer,
+    op_name,
+)
+from ...interfaces.allocation import MANUAL_ATTRIBUTE
+from ..expressions import can_build
+from .origins import Origins, Source
+from .use_ranges import UseRange, definitions_and_uses
+
+
+class OwnedList:
+    """Buffers of one type that are freed by the same ops, or one buffer that needs no list."""
+
+    def __init__(self, source: Source, needs_list: bool) -> None:
+        self.source, self.needs_list = source, needs_list
+        self.buffers: list[SSAValue] = []
+        self.removals: list[tuple[Operation, SSAValue]] = []
+        """The ops that free or hand out a value that may be one of the buffers."""
+        self.calls: list[Operation] = []
+        """Those of functions that take the list as arguments."""
+        self.homes: dict[Operation, UseRange | None] = {}
+        """For each function that needs the list: where it makes its own, or None if it gets it."""
+        self.function_of: dict[Operation, Operation] = {}
+        """For each op that needs the list and can be reached."""
+        self.in_parallel: set[Operation] = set()
+        self.reservations: dict[Operation, list[Expression]] = {}
+        """For each parallel loop, how many buffers each allocation in it may add."""
+
+
+class Group:
+    def __init__(self, origins: BitSet) -> None:
+        self.origins = origins
+        """The buffers and their tables."""
+        self.parts: list[OwnedList] = []
+        """In the order in which they are freed."""
+        self.ranges: dict[Operation, UseRange] = {}
+        self.clones: list[tuple[Operation, int]] = []
+        """The returns to outside callers that may give one of the buffers, and the positions."""
+
+
+def plan_stored_buffers(origins: Origins, may_change_signatures: bool) -> list[Group]:
+    return list(_Planner(origins, may_change_signatures).groups())
+
+
+class _Planner:
+    def __init__(self, origins: Origins, may_change_signatures: bool) -> None:
+        self._origins, self._may_change_signatures = origins, may_change_signatures
+        self._aliasing, self._aliases = origins.aliasing, origins.aliasing.aliases
+        self._calls, self._pending = self._aliasing.calls, AsyncLifetimes(self._aliasing)
+        self._values: dict[Operation, list[SSAValue]] = {}
+        """By function, those that may refer to the present group."""
+
+    def groups(self) -> Iterator[Group]:
+        aliases, neighbours = self._aliases, dict[MemoryObject, list[MemoryObject]]()
+        held = EMPTY
+        for table, contents in aliases.stored.items():
+            if table.number not in aliases.outside:
+                held |= contents
+                for each in aliases.members(contents - aliases.unknown):
+                    neighbours.setdefault(table, []).append(each)
+                    neighbours.setdefault(each, []).append(table)
+        for members in components(neighbours, neighbours.__getitem__):
+            members.sort(key=lambda each: each.number)
+            buffers = [each for each in members if each.number in held and self._may_leak(each)]
+            if buffers:
+                local = (each for each in members if each.number not in aliases.outside)
+                yield self._plan(Group(BitSet(each.number for each in (*buffers, *local))), buffers)
+
+    def _may_leak(self, buffer: MemoryObject) -> bool:
+        """Not if its own block goes on to free it."""
+        if buffer.value is None or self._origins.of(buffer) is None:
+            return False
+        value, block = buffer.value, owner_op(buffer.value).parent
+        users = (use.operation for use in value.uses if use.operation.parent is block)
+        return not any(value in self._origins.freed_by(op) for op in users)
+
+    def _plan(self, group: Group, buffers: list[MemoryObject]) -> Group:
+        self._values = {}
+        for value in self._aliases.values_with(group.origins):
+            self._values.setdefault(self._aliases.unit_of[value], []).append(value)
+        removals = list(self._removals(BitSet(each.number for each in buffers)))
+        removed = union(affected for _, _, affected in removals)
+        lists: dict[Hashable, OwnedList] = {}
+        list_of: dict[int, OwnedList] = {}
+        # Views that have a free of their own go first, since it must precede that of their store.
+        for each in sorted(buffers, key=lambda each: (_is_handle(each), each.number), reverse=True):
+            value, source = each.value, self._origins.of(each)
+            assert value is not None and source is not None
+            found = self._range(group, self._aliases.unit_of[value])
+            is_made_once = found is not None and found.block is owner_op(value).parent
+            needs_list = not is_made_once or each.number in removed
+            key = (source.kind, source.context) if needs_list else each
+            list_of[each.number] = lists.setdefault(key, OwnedList(source, needs_list))
+            list_of[each.number].buffers.append(value)
+        for op, value, affected in removals:
+            for owner in dict.fromkeys(list_of[number] for number in affected):
+                owner.removals.append((op, value))
+        group.parts += lists.values()
+        for each in group.parts:
+            self._find_homes(group, each)
+        self._find_clones(group, BitSet(each.number for each in buffers))
+        return group
+
+    def _removals(self, buffers: BitSet) -> Iterator[tuple[Operation, SSAValue, BitSet]]:
+        """The ops that may free some of `buffers`, or store them where callers can reach them."""
+        aliases = self._aliases
+        for table, contents in aliases.copied.items():
+            for each in (
+                aliases.members(contents & buffers) if table.number in aliases.outside else ()
+            ):
+                raise _unknown_fate(each.value, "its table is copied to where callers can reach it")
+        for function, values in self._values.items():
+            flow = aliases.flows[function]
+            users = (use.operation for value in values for use in value.uses)
+            for op in (op for op in dict.fromkeys(users) if op in flow.users):
+                for value in self._origins.freed_by(op):
+                    found = aliases.members(aliases.widened(aliases.origin_set(value)))
+                    # Freeing a view leaves its store, and freeing a store ends no view.
+                    views = [each for each in found if self._is_free_of_view(op, each)]
+                    freed = views or [each for each in found if not _is_handle(each)]
+                    yield op, value, buffers & BitSet(each.number for each in freed)
+                for table, value, is_certain in possible_stores(op, flow, self._calls):
+                    tables, stored = aliases.origin_set(table), aliases.origin_set(value) & buffers
+                    if not stored or not tables & aliases.outside:
+                        continue
+                    is_pointer = not (is_buffer(value.type) or is_integer(value.type))
+                    if tables - aliases.outside or is_pointer or not is_certain:
+                        buffer = aliases.members(stored)[0].value
+                        raise _unknown_fate(
+                            buffer, "it may or may not be stored where callers can reach it", op
+                        )
+                    yield op, value, stored
+
+    def _is_free_of_view(self, op: Operation, buffer: MemoryObject) -> bool:
+        value = buffer.value if _is_handle(buffer) else None
+        recipe = value and Recipe.of(owner_op(value), value)
+        return recipe is not None and op_name(op) in recipe.op_names
+
+    def _range(self, group: Group, function: Operation) -> UseRange | None:
+        """None for a function whose callers have a part in the group."""
+        if self._is_shared(group, function):
+            return None
+        if function not in group.ranges:
+            unit, calls = self._aliasing.units[function], self._calls
+            ops = list(definitions_and_uses(unit, self._values.get(function, ()), self._pending))
+            direct = (call for call in calls.calls[function] if call in calls.callee)
+            ops += [c for c in direct if self._runs(c) and self._is_shared(group, calls.callee[c])]
+            group.ranges[function] = UseRange.around(unit.graph, ops)
+        return group.ranges[function]
+
+    def _is_shared(self, group: Group, function: Operation) -> bool:
+        is_called = function in self._values and bool(self._calls.targets_with[function])
+        return is_called and self._aliases.crosses_boundary(function, group.origins)
+
+    def _find_homes(self, group: Group, owned: OwnedList) -> None:
+        """Each function that changes the list makes it, or else gets it from its callers."""
+        buffer = owned.buffers[0]
+        if owned.needs_list and not isinstance(buffer.type, MemRefType):
+            raise _unknown_fate(buffer, "it has no rank")
+        if owned.removals and ViewLikeOpInterface.of(owned.source.recipe.op):
+            raise _unknown_fate(
+                buffer, "views of one address cannot be told apart", owned.removals[0][0]
+            )
+        work = [(self._aliases.unit_of[each], owner_op(each)) for each in owned.buffers]
+        work += [(self._aliases.unit_of[value], op) for op, value in owned.removals]
+        for function, op in work:
+            graph, owned.function_of[op] = self._calls.graph(function), function
+            if function not in owned.homes and self._is_shared(group, function):
+                if not (self._may_change_signatures and self._calls.is_internal(function)):
+                    raise _unknown_fate(
+                        buffer, "it passes through a function whose signature is fixed", function
+                    )
+                owned.calls += (calls := self._calls.callers[function])
+                work += [(self._calls.caller[call], call) for call in calls if self._runs(call)]
+            home = owned.homes[function] = self._range(group, function)
+            scope = graph.points[home.first].node.scope if home else graph.scopes[0]
+            if LaunchOpInterface.of(op) or graph.points[op].node.scope is not scope:
+                self._reserve(owned, op, scope)
+        for function, home in owned.homes.items():
+            graph = self._calls.graph(function)
+            places = [graph.definition(value) for value in owned.source.context]
+            if (
+                owned.needs_list
+                and home
+                and not all(at and graph.sees(graph.points[home.first], at) for at in places)
+            ):
+                raise _unknown_fate(buffer, "its free needs a value that its table outlives")
+
+    def _runs(self, call: Operation) -> bool:
+        point = self._calls.graph(self._calls.caller[call]).points.get(call)
+        return point is not None and point.node.index >= 0
+
+    def _reserve(self, owned: OwnedList, op: Operation, home: Scope) -> None:
+        """Parallel iterations can append if there is room for all of them before they start."""
+        graph, counts, loop = home.graph, list[Expression](), op
+        point = graph.points[op]
+        while point.node.scope is not home and (owner := point.node.scope.owner):
+            model = LoopLikeOpInterface.of(loop := owner.node.ops[owner.offset])
+            if model is None or graph.is_loop(point.node.stage):
+                break
+            for lower, upper, step in map(loop_range, model.inductions(loop)):
+                counts.append(
+                    Apply("maxsi", Apply("ceildivsi", Apply("subi", upper, lower), step), 0)
+                )
+            point = owner
+        count = reduce(partial(Apply, "muli"), counts, 1)
+        places = [graph.definition(value) for value in values_in(count)]
+        is_known = can_build(count) and all(at and graph.sees(point, at) for at in places)
+        made = [each for each in op.results if each in owned.buffers]
+        if not made or op in owned.calls or point.node.scope is not home or not is_known:
+            raise _unknown_fate(
+                owned.buffers[0], "threads would have to keep track of it at once", op
+            )
+        owned.in_parallel.add(op)
+        owned.function_of[loop] = graph.unit
+        owned.reservations.setdefault(loop, []).append(count)
+
+    def _find_clones(self, group: Group, buffers: BitSet) -> None:
+        aliases = self._aliases
+        for function in group.ranges:
+            for end in returns_of(function):
+                for position, value in enumerate(end.operands):
+                    if not (found := aliases.origin_set(value) & buffers):
+                        continue
+                    if not is_buffer(value.type):
+                        raise _unknown_fate(
+                            aliases.members(found)[0].value, "a reference to it is returned", end
+                        )
+                    group.clones.append((end, position))
+
+
+def _is_handle(buffer: MemoryObject) -> bool:
+    return buffer.value is not None and ViewLikeOpInterface.of(owner_op(buffer.value)) is not None
+
+
+def _unknown_fate(buffer: SSAValue | None, reason: str, *ops: Operation) -> OpError:
+    assert buffer is not None
+    return OpError(
+        owner_op(buffer),
+        f"cannot tell when to free this buffer, which is stored in memory: {reason}",
+        *((op, "here") for op in ops),
+        f"mark it '{MANUAL_ATTRIBUTE}' and free it yourself",
+    )

@@ -1,0 +1,77 @@
+"""The stretch of a function in which some buffers are in use, under any of their names."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from ...analysis.aliasing import UnitAliasing
+from ...analysis.async_lifetimes import AsyncLifetimes
+from ...analysis.control_flow import FlowGraph, body_of, is_terminator, returns_of
+from ...analysis.roots import owner_op
+from ...interfaces import OpError, ReturnOpInterface
+
+
+class UseRange(NamedTuple):
+    """Each run of `first` is followed by one of `ends`, with all the uses in between."""
+
+    first: Operation
+    ends: list[InsertPoint]
+
+    @staticmethod
+    def around(graph: FlowGraph, ops: Iterable[Operation]) -> "UseRange":
+        """The smallest range of one block that holds the ops, or else the whole function."""
+        function, chains = graph.unit, [_ancestors(graph, op) for op in ops]
+        depth = min(len(chain) for chain in chains) - 1
+        while depth >= 0:
+            level = [chain[depth] for chain in chains]
+            if all(op.parent is level[0].parent for op in level) and not any(map(_leaves, level)):
+                first, last = (
+                    at(level, key=lambda op: graph.points[op].order) for at in (min, max)
+                )
+                is_return = ReturnOpInterface.of(last)
+                return UseRange(
+                    first, [(InsertPoint.before if is_return else InsertPoint.after)(last)]
+                )
+            depth -= 1
+        first = body_of(function).blocks[0].first_op
+        assert first is not None
+        return UseRange(first, [InsertPoint.before(end) for end in returns_of(function)])
+
+    @property
+    def block(self) -> Block | None:
+        """Each op directly in it runs once for each run of the range."""
+        return self.first.parent
+
+
+def definitions_and_uses(
+    unit: UnitAliasing, values: Collection[SSAValue], pending: AsyncLifetimes
+) -> Iterator[Operation]:
+    """The ops of a function that a range must hold for `values` to live and die within it."""
+    graph = unit.graph
+    for value in values:
+        ops = owner_op(value), *(use.operation for use in value.uses)
+        yield from (op for op in ops if op in graph.points and graph.points[op].node.index >= 0)
+    roots = {root for value in values for root in unit.of(value).roots}
+    for (node, offset), root in pending.uses[graph.unit]:
+        yield from node.ops[offset : offset + 1] if root in roots else ()
+    for root in sorted(roots & pending.roots[graph.unit], key=lambda root: root.rank):
+        raise OpError(
+            root.op,
+            "an asynchronous op may still be using this buffer when it is to be freed",
+            "wait for that op on every path",
+        )
+
+
+def _ancestors(graph: FlowGraph, op: Operation) -> list[Operation]:
+    """From an op of the function's body down to `op`."""
+    chain = [op]
+    while (parent := chain[-1].parent_op()) is not None and parent is not graph.unit:
+        chain.append(parent)
+    return chain[::-1]
+
+
+def _leaves(op: Operation) -> bool:
+    """Whether it may pass a value on to another block or region of its function."""
+    return is_terminator(op) and not ReturnOpInterface.of(op)
