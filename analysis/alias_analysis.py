@@ -158,6 +158,14 @@ class AliasAnalysis:
         """The underlying objects of one of its results."""
         return self._returned[function].get(position, EMPTY)
 
+    def is_new_result(self, function: Operation, position: int) -> bool:
+        """Whether it is always allocated during the call, and has no other name afterwards."""
+        returned = self._returned[function]
+        objects = returned.get(position, EMPTY)
+        others = union(each for at, each in returned.items() if at != position)
+        is_allocated = self.of_kind(objects, ObjectKind.ALLOCATION) == objects
+        return is_allocated and not (objects & others or self.resolve(objects) & self._escaping)
+
     def object_set(self, value: SSAValue) -> BitSet:
         """Its underlying objects. A pointer that was not made of a buffer may be anything."""
         found = self._underlying.get(value)

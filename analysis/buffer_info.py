@@ -21,6 +21,7 @@ from ..interfaces import (
     ViewLikeOpInterface,
     is_buffer,
 )
+from ..interfaces.views import GetGlobalOpInterface
 from .alias_analysis import AliasAnalysis, MemoryObject
 from .bitset import EMPTY, BitSet
 from .bounds import Bounds
@@ -78,13 +79,23 @@ class Alignments:
 
     def required(self, buffer: SSAValue) -> int:
         """From its elements, from the ops that allocate it, and from all its uses."""
-        origins = self._aliases.origins(buffer)
-        made = (each.value for each in origins if isinstance(each.value, OpResult))
-        return lcm(
-            element_alignment(buffer.type),
-            *(_allocated_alignment(value.op) for value in made),
-            *(self._assumed.get(each, 1) for each in origins),
-        )
+        made = (each.value for each in self._aliases.origins(buffer))
+        stated = (self._promised(value.op) for value in made if isinstance(value, OpResult))
+        return lcm(self.assumed(buffer), *stated)
+
+    def assumed(self, buffer: SSAValue) -> int:
+        """From its elements and its uses alone."""
+        assumed = (self._assumed.get(each, 1) for each in self._aliases.origins(buffer))
+        return lcm(element_alignment(buffer.type), *assumed)
+
+    def _promised(self, op: Operation) -> int:
+        if getter := GetGlobalOpInterface.of(op):
+            symbol = getter.symbol(op)
+            definition = symbol and self._aliases.calls.symbols.lookup(op, symbol)
+            return stated_alignment(definition) if definition else 1
+        model = AllocationOpInterface.of(op)
+        needs = model.arena_needs(op) if model else None
+        return lcm(stated_alignment(op), needs.alignment if needs else 1)
 
     @cached_property
     def _assumed(self) -> dict[MemoryObject, int]:
@@ -118,9 +129,3 @@ class Alignments:
         elif target.may_be_external and not target.functions if target else has_unknown_effects(op):
             alignment = lcm(MALLOC_ALIGNMENT, stated_alignment(op))
         return ((each, alignment) for each in buffers)
-
-
-def _allocated_alignment(op: Operation) -> int:
-    model = AllocationOpInterface.of(op)
-    needs = model.arena_needs(op) if model else None
-    return lcm(stated_alignment(op), needs.alignment if needs else 1)

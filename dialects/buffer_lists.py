@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ..interfaces import is_buffer
-from ..interfaces.allocation import MANUAL_ATTRIBUTE
+from ..interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from .arith import ATOMIC_KINDS
 from .builders import INDEX, Ops, Size
 from .common import element_type
@@ -22,38 +22,42 @@ _FIRST_CAPACITY = 4
 
 
 class BufferList(NamedTuple):
-    """A growable array. Both fields are memrefs, so that callees can change it."""
+    """A growable array. Its fields are memrefs, so that callees can change it.
+
+    An entry is a buffer and the numbers that its free needs. Each of those has an array of its own.
+    """
 
     header: SSAValue
-    cell: SSAValue
-    """Holds the array of entries."""
+    cells: Sequence[SSAValue]
+    """Each holds one of the arrays."""
 
     @staticmethod
-    def types(entry: Attribute) -> tuple[Attribute, Attribute]:
-        return MemRefType(i64, [2]), MemRefType(MemRefType(entry, [DYNAMIC_INDEX]), [])
+    def types(entry: Sequence[Attribute]) -> list[Attribute]:
+        """Of the header and the cells."""
+        cells = (MemRefType(MemRefType(each, [DYNAMIC_INDEX]), []) for each in entry)
+        return [MemRefType(i64, [2]), *cells]
 
     @staticmethod
-    def create(ops: Ops, entry: Attribute) -> "BufferList":
-        header, cell = (_allocate(ops, type_) for type_ in BufferList.types(entry))
-        header.name_hint, cell.name_hint = "owned_header", "owned"
+    def create(ops: Ops, entry: Sequence[Attribute]) -> "BufferList":
+        header, *cells = (_allocate(ops, type_) for type_ in BufferList.types(entry))
+        header.name_hint = "list_header"
         for field in _LENGTH, _CURSOR:
             ops.store(ops.constant(0, i64), header, field)
-        ops.store(_allocate(ops, element_type(cell.type), ops.constant(_FIRST_CAPACITY)), cell)
-        return BufferList(header, cell)
+        for cell in cells:
+            cell.name_hint = "list"
+            ops.store(_allocate(ops, element_type(cell.type), ops.constant(_FIRST_CAPACITY)), cell)
+        return BufferList(header, cells)
 
     def reserve(self, ops: Ops, count: Size) -> None:
         """Make room for `count` more entries."""
-        length, entries = self._get(ops, _LENGTH), ops.load(self.cell)
+        length, grow = self._get(ops, _LENGTH), Ops()
         needed = ops.as_value(ops.plus(length, count))
-        (capacity,) = ops.sizes(entries, [DYNAMIC_INDEX])
-        grow = Ops()
-        larger = _allocate(grow, entries.type, grow.binary("addi", needed, length))
-        grow.loop(length, lambda body, at: body.store(body.load(entries, at), larger, at))
-        grow.add("memref.dealloc", [entries])
-        grow.store(larger, self.cell)
+        for cell in self.cells:
+            _move_array(grow, cell, length, grow.binary("addi", needed, length))
+        (capacity,) = ops.sizes(ops.load(self.cells[0]), [DYNAMIC_INDEX])
         ops.branch(ops.compare("ugt", needed, ops.as_value(capacity)), grow)
 
-    def append(self, ops: Ops, buffer: SSAValue, is_parallel: bool) -> None:
+    def append(self, ops: Ops, entry: Sequence[SSAValue], is_parallel: bool) -> None:
         """Parallel iterations need their room to be reserved before they start."""
         if is_parallel:
             operands = [ops.constant(1, i64), self.header, ops.constant(_LENGTH)]
@@ -63,11 +67,12 @@ class BufferList(NamedTuple):
             self.reserve(ops, 1)
             length = self._get(ops, _LENGTH)
             self._set(ops, _LENGTH, ops.plus(length, 1))
-        ops.store(buffer, ops.load(self.cell), length)
+        for value, cell in zip(entry, self.cells, strict=True):
+            ops.store(value, ops.load(cell), length)
 
     def remove(self, ops: Ops, reference: SSAValue) -> None:
         """The entry that a view or an address lies in, if there is one. The last replaces it."""
-        length, entries = self._get(ops, _LENGTH), ops.load(self.cell)
+        length, entries = self._get(ops, _LENGTH), ops.load(self.cells[0])
         address = ops.address(reference) if is_buffer(reference.type) else ops.as_index(reference)
         cursor, zero, two = self._get(ops, _CURSOR), ops.constant(0), ops.constant(2)
 
@@ -85,16 +90,18 @@ class BufferList(NamedTuple):
 
         probe, found = _count_while(ops, goes_on), Ops()
         at, last = position(found, probe), found.minus(length, 1)
-        found.store(found.load(entries, last), entries, at)
+        for array in [found.load(cell) for cell in self.cells]:
+            found.store(found.load(array, last), array, at)
         self._set(found, _LENGTH, last)
         self._set(found, _CURSOR, at)
         ops.branch(ops.compare("ult", probe, length), found)
 
-    def destroy(self, ops: Ops, free: Callable[[SSAValue], Sequence[Operation]]) -> None:
+    def destroy(self, ops: Ops, free: Callable[[Sequence[SSAValue]], Sequence[Operation]]) -> None:
         """Free the entries, and then the list."""
-        length, entries = self._get(ops, _LENGTH), ops.load(self.cell)
-        ops.loop(length, lambda body, at: body.extend(free(body.load(entries, at))))
-        for part in entries, self.cell, self.header:
+        arrays = [ops.load(cell) for cell in self.cells]
+        length = self._get(ops, _LENGTH)
+        ops.loop(length, lambda body, at: body.extend(free([body.load(a, at) for a in arrays])))
+        for part in *arrays, *self.cells, self.header:
             ops.add("memref.dealloc", [part])
 
     def _get(self, ops: Ops, field: int) -> SSAValue:
@@ -107,8 +114,15 @@ class BufferList(NamedTuple):
 
 def _allocate(ops: Ops, type_: Attribute, *sizes: SSAValue) -> SSAValue:
     ops.append(op := heap_alloc(type_, sizes))
-    op.attributes[MANUAL_ATTRIBUTE] = UnitAttr()
+    op.attributes[OWN_MANUAL_ATTRIBUTE] = UnitAttr()
     return op.results[0]
+
+
+def _move_array(ops: Ops, cell: SSAValue, length: SSAValue, capacity: SSAValue) -> None:
+    old, new = ops.load(cell), _allocate(ops, element_type(cell.type), capacity)
+    ops.loop(length, lambda body, at: body.store(body.load(old, at), new, at))
+    ops.add("memref.dealloc", [old])
+    ops.store(new, cell)
 
 
 def _lies_outside(ops: Ops, address: SSAValue, buffer: SSAValue) -> SSAValue:

@@ -25,6 +25,12 @@ ALLOCATOR_ATTRIBUTE = "bufferkit.allocator"
 
 MANUAL_ATTRIBUTE = "bufferization.manual_deallocation"
 """On an allocating op: no pass frees its buffer."""
+OWN_MANUAL_ATTRIBUTE = "bufferkit.manual_deallocation"
+"""The same. MLIR rejects its own attribute on a call, and on an op that it does not know."""
+
+
+def is_manually_freed(op: Operation) -> bool:
+    return MANUAL_ATTRIBUTE in op.attributes or OWN_MANUAL_ATTRIBUTE in op.attributes
 
 
 def is_buffer(type_: Attribute) -> bool:

@@ -213,7 +213,6 @@ CLEAN = {
     **{f"a clone, {name}": program(*returning(*case)[::-1]) for name, case in LAYOUTS.items()},
 }
 
-# These may leak, since a buffer that is stored has no owner.
 STORED = {
     "a callee stores its argument": program(
         """%table = memref.alloca() : memref<M>
@@ -260,6 +259,8 @@ STORED = {
 
 def faults(sources, outputs, *tolerated):
     """For programs that may have to clone within."""
+    mark = " {bufferkit.manual_deallocation}"
+    outputs = {name: text.replace(mark, "") for name, text in outputs.items()}
     return check_deallocation(sources, outputs, (MORE_ALLOCATIONS, *tolerated))
 
 
@@ -273,8 +274,10 @@ def test_cases_leave_the_heap_clean():
     assert faults(CLEAN, deallocate_all(outputs)) == {}
 
 
-def test_stored_buffers_stay_alive():
-    assert faults(STORED, deallocate_all(STORED), "leaks") == {}
+def test_stored_buffers_are_freed_after_their_tables_last_use():
+    outputs = deallocate_all(STORED)
+    assert faults(STORED, outputs) == {}
+    assert deallocate_all(outputs) == outputs
 
 
 @pytest.mark.seeds(quick=15, batch=15)

@@ -1,6 +1,6 @@
 """Which allocators each root may come from, and which one each public result names."""
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from ...interfaces import (
     is_buffer,
     op_name,
 )
-from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE, MANUAL_ATTRIBUTE
+from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE, is_manually_freed
 from ...interfaces.calls import result_attributes
 
 DEFAULT_ALLOCATOR = "memref.alloc"
@@ -63,9 +63,6 @@ class Source(NamedTuple):
     recipe: Recipe
     """Of the very op, whose settings a clone takes over."""
 
-    def build_free(self, buffer: SSAValue) -> Sequence[Operation]:
-        return self.recipe.build(buffer, self.context)
-
 
 class Origins:
     def __init__(
@@ -83,7 +80,7 @@ class Origins:
         """For each root that may be owned: its kinds, and how unlike the allocated value it is."""
 
         def is_ours(op: Operation) -> bool:
-            return MANUAL_ATTRIBUTE not in op.attributes if only is None else op in only
+            return not is_manually_freed(op) if only is None else op in only
 
         for unit in aliasing.units.values():
             for root in unit.roots:
@@ -180,9 +177,13 @@ class Origins:
         elif len({source.kind.family for source in found}) == 1:
             # A handle cannot go to the caller without its store, so it always needs a clone.
             is_handle = ViewLikeOpInterface.of(found[0].recipe.op) is not None
-            always_new = len(found) == len(leaves) and not is_handle
             if self._callers_can_free(function, found) and (
-                always_new or _can_clone(found[0].kind)
+                _can_clone(found[0].kind)
+                or (
+                    len(found) == len(leaves)
+                    and not is_handle
+                    and self.aliasing.aliases.is_new_result(function, position)
+                )
             ):
                 return self._retyped(found[0], types[position])
         return self._stand_in(function, name or DEFAULT_ALLOCATOR, types[position])

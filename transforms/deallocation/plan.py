@@ -17,7 +17,7 @@ from ...analysis.liveness import Liveness, LiveSet, Step, held_by_terminator
 from ...analysis.roots import Choice, Parameter, Returned, Root, descendants
 from ...analysis.sharing import Sharing
 from ...interfaces import Guard, OpError, SelectLikeOpInterface
-from ...interfaces.allocation import MANUAL_ATTRIBUTE
+from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ..carrying import Demand
 from ..facts import FALSE, TRUE, Fact
 from ..refutation import Refuter
@@ -121,7 +121,7 @@ class _Planner:
                 "cannot tell whether this op frees or keeps a buffer that would otherwise leak",
                 (root.op, "the buffer comes from here"),
                 "free or store it in serial code and through direct calls, or mark its "
-                f"allocation '{MANUAL_ATTRIBUTE}'",
+                f"allocation '{OWN_MANUAL_ATTRIBUTE}'",
             )
 
     def _liveness(self, unit: UnitAliasing) -> Liveness:

@@ -26,11 +26,10 @@ from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from ...analysis.alias_analysis import AliasAnalysis, ObjectKind
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.allocators import defined_by
-from ...analysis.bitset import EMPTY
 from ...analysis.call_graph import CallGraph, CallTarget, ops_within
-from ...analysis.control_flow import is_terminator, returns_of
+from ...analysis.control_flow import is_terminator
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.roots import owner_op
 from ...analysis.value_flow import is_plain_data
@@ -90,19 +89,13 @@ def _targets_whose_boundary_shows(calls: CallGraph) -> Iterator[CallTarget]:
 
 def _returns_new_buffers(aliases: AliasAnalysis, function: Operation) -> bool:
     """Whether each result is a whole new buffer of one allocator, which has no other name."""
-    seen = EMPTY
     for position, type_ in enumerate(signature_of(function).outputs):
-        objects = aliases.returned(function, position)
-        if not is_buffer(type_):
-            continue
-        values = [end.operands[position] for end in returns_of(function)]
-        is_new = aliases.of_kind(objects, ObjectKind.ALLOCATION) == objects and not objects & seen
-        made_by = (each.value for each in aliases.members(aliases.resolve(objects)))
-        allocators = {op_name(owner_op(value)) for value in made_by if value is not None}
-        is_dense = isinstance(type_, MemRefType) and type_.layout == NoneAttr()
-        if not (is_new and is_dense) or len(allocators) > 1 or any(map(aliases.escapes, values)):
+        origins = aliases.members(aliases.resolve(aliases.returned(function, position)))
+        allocators = {op_name(owner_op(each.value)) for each in origins if each.value is not None}
+        is_whole = isinstance(type_, MemRefType) and type_.layout == NoneAttr()
+        is_plain = is_whole and len(allocators) <= 1 and aliases.is_new_result(function, position)
+        if is_buffer(type_) and not is_plain:
             return False
-        seen |= objects
     return True
 
 

@@ -14,7 +14,7 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.roots import owner_op
 from ...dialects.builders import Ops, Size
 from ...dialects.copies import heap_alloc
-from ...interfaces.allocation import MANUAL_ATTRIBUTE
+from ...interfaces.allocation import is_manually_freed
 from ..rewriting import apply_pattern, ops_named, replace
 
 
@@ -45,7 +45,7 @@ def expand_reallocs_for_deallocation(module: ModuleOp) -> None:
         return not aliases.escapes(buffer) and all(
             each.kind is ObjectKind.ALLOCATION
             and each.value is not None
-            and MANUAL_ATTRIBUTE not in owner_op(each.value).attributes
+            and not is_manually_freed(owner_op(each.value))
             for each in (*aliases.underlying_objects(buffer), *aliases.origins(buffer))
         )
 
@@ -73,7 +73,8 @@ class ExpandReallocPattern(RewritePattern):
 
         # Only a new buffer is sure to have an alignment that the op states.
         if self.always_moves or "alignment" in op.properties:
-            result = self._move(ops, op, ops.least(old, size), is_whole=False)
+            kept = ops.least(old, size)
+            result = self._move(ops, op, kept, is_whole=kept is old)
         elif isinstance(old, int) and isinstance(size, int):
             result = self._move(ops, op, old) if old < size else shrink(ops)
         else:

@@ -18,7 +18,7 @@ A private function that shares a group with its callers takes their lists as fur
 The allocations are then marked as manually freed, so the ownership analysis leaves them alone.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial, reduce
 
 from xdsl.dialects.builtin import MemRefType
@@ -33,7 +33,7 @@ from ...analysis.graphs import components
 from ...analysis.integer_expressions import Apply, Expression, loop_range, values_in
 from ...analysis.roots import owner_op
 from ...analysis.stores import possible_stores
-from ...analysis.value_flow import is_integer
+from ...analysis.value_flow import is_integer, is_plain_data
 from ...interfaces import (
     LaunchOpInterface,
     LoopLikeOpInterface,
@@ -42,7 +42,7 @@ from ...interfaces import (
     is_buffer,
     op_name,
 )
-from ...interfaces.allocation import MANUAL_ATTRIBUTE
+from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ..expressions import can_build
 from .origins import Origins, Source
 from .use_ranges import UseRange, definitions_and_uses
@@ -53,7 +53,8 @@ class OwnedList:
 
     def __init__(self, source: Source, needs_list: bool) -> None:
         self.source, self.needs_list = source, needs_list
-        self.buffers: list[SSAValue] = []
+        self.entries: dict[SSAValue, list[SSAValue]] = {}
+        """For each buffer: itself, and the numbers that its free needs."""
         self.removals: list[tuple[Operation, SSAValue]] = []
         """The ops that free or hand out a value that may be one of the buffers."""
         self.calls: list[Operation] = []
@@ -65,6 +66,15 @@ class OwnedList:
         self.in_parallel: set[Operation] = set()
         self.reservations: dict[Operation, list[Expression]] = {}
         """For each parallel loop, how many buffers each allocation in it may add."""
+
+    @property
+    def buffers(self) -> list[SSAValue]:
+        return list(self.entries)
+
+    def build_free(self, entry: Sequence[SSAValue]) -> Sequence[Operation]:
+        buffer, *numbers = entry
+        context = [numbers.pop(0) if _is_number(each) else each for each in self.source.context]
+        return self.source.recipe.build(buffer, context)
 
 
 class Group:
@@ -129,9 +139,10 @@ class _Planner:
             found = self._range(group, self._aliases.unit_of[value])
             is_made_once = found is not None and found.block is owner_op(value).parent
             needs_list = not is_made_once or each.number in removed
-            key = (source.kind, source.context) if needs_list else each
+            others = (each for each in source.context if not _is_number(each))
+            key = (source.kind, *others) if needs_list else each
             list_of[each.number] = lists.setdefault(key, OwnedList(source, needs_list))
-            list_of[each.number].buffers.append(value)
+            list_of[each.number].entries[value] = [value, *filter(_is_number, source.context)]
         for op, value, affected in removals:
             for owner in dict.fromkeys(list_of[number] for number in affected):
                 owner.removals.append((op, value))
@@ -218,7 +229,9 @@ class _Planner:
                 self._reserve(owned, op, scope)
         for function, home in owned.homes.items():
             graph = self._calls.graph(function)
-            places = [graph.definition(value) for value in owned.source.context]
+            places = [
+                graph.definition(value) for value in owned.source.context if not _is_number(value)
+            ]
             if (
                 owned.needs_list
                 and home
@@ -246,7 +259,7 @@ class _Planner:
         count = reduce(partial(Apply, "muli"), counts, 1)
         places = [graph.definition(value) for value in values_in(count)]
         is_known = can_build(count) and all(at and graph.sees(point, at) for at in places)
-        made = [each for each in op.results if each in owned.buffers]
+        made = [each for each in op.results if each in owned.entries]
         if not made or op in owned.calls or point.node.scope is not home or not is_known:
             raise _unknown_fate(
                 owned.buffers[0], "threads would have to keep track of it at once", op
@@ -269,6 +282,11 @@ class _Planner:
                     group.clones.append((end, position))
 
 
+def _is_number(value: SSAValue) -> bool:
+    """Whether a list can hold it."""
+    return is_integer(value.type) or is_plain_data(value.type)
+
+
 def _is_handle(buffer: MemoryObject) -> bool:
     return buffer.value is not None and ViewLikeOpInterface.of(owner_op(buffer.value)) is not None
 
@@ -279,5 +297,5 @@ def _unknown_fate(buffer: SSAValue | None, reason: str, *ops: Operation) -> OpEr
         owner_op(buffer),
         f"cannot tell when to free this buffer, which is stored in memory: {reason}",
         *((op, "here") for op in ops),
-        f"mark it '{MANUAL_ATTRIBUTE}' and free it yourself",
+        f"mark it '{OWN_MANUAL_ATTRIBUTE}' and free it yourself",
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
@@ -13,7 +13,7 @@ from ...analysis.roots import owner_op
 from ...dialects.buffer_lists import BufferList
 from ...dialects.builders import Ops, Size, build
 from ...interfaces import FunctionOpInterface
-from ...interfaces.allocation import MANUAL_ATTRIBUTE
+from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ...interfaces.branching import extend_operands
 from ...interfaces.calls import argument_attributes, set_argument_attributes
 from ..expressions import build_expression
@@ -36,21 +36,22 @@ class FreeStoredBuffers(RewritePattern):
         for group in self.groups:
             for owned in group.parts:
                 for buffer in owned.buffers:
-                    owner_op(buffer).attributes[MANUAL_ATTRIBUTE] = UnitAttr()
+                    owner_op(buffer).attributes[OWN_MANUAL_ATTRIBUTE] = UnitAttr()
                 (_add_list if owned.needs_list else _add_frees)(rewriter, owned)
 
 
 def _add_list(rewriter: PatternRewriter, owned: OwnedList) -> None:
-    type_, location = owned.buffers[0].type, owner_op(owned.buffers[0]).location
+    first = owned.buffers[0]
+    types, location = [each.type for each in owned.entries[first]], owner_op(first).location
     lists: dict[Operation, BufferList] = {}
     for function, home in owned.homes.items():
         if home is None:
-            lists[function] = _add_arguments(rewriter, function, owned.buffers[0])
+            lists[function] = _add_arguments(rewriter, function, types)
             continue
-        lists[function] = BufferList.create(ops := Ops(), type_)
+        lists[function] = BufferList.create(ops := Ops(), types)
         insert(rewriter, ops, InsertPoint.before(home.first), location)
         for end in home.ends:
-            lists[function].destroy(ops := Ops(), owned.source.build_free)
+            lists[function].destroy(ops := Ops(), owned.build_free)
             insert(rewriter, ops, end, location)
     for loop, counts in owned.reservations.items():
         ops = Ops()
@@ -59,17 +60,20 @@ def _add_list(rewriter: PatternRewriter, owned: OwnedList) -> None:
             total = ops.plus(total, build_expression(ops, count))
         lists[owned.function_of[loop]].reserve(ops, total)
         insert(rewriter, ops, InsertPoint.before(loop), location)
-    for buffer in owned.buffers:
+    for buffer, entry in owned.entries.items():
         op, ops = owner_op(buffer), Ops()
-        lists[owned.function_of[op]].append(ops, buffer, op in owned.in_parallel)
+        lists[owned.function_of[op]].append(ops, entry, op in owned.in_parallel)
         insert(rewriter, ops, InsertPoint.after(op), op.location)
     for op, value in owned.removals:
         lists[owned.function_of[op]].remove(ops := Ops(), value)
         insert(rewriter, ops, InsertPoint.before(op), op.location)
     for call in owned.calls:
         ops = Ops()
-        passed = lists[owned.function_of[call]] if call in owned.function_of else None
-        extend_operands(call, passed or [ops.poison(each) for each in BufferList.types(type_)])
+        if call in owned.function_of:
+            header, cells = lists[owned.function_of[call]]
+            extend_operands(call, [header, *cells])
+        else:
+            extend_operands(call, [ops.poison(each) for each in BufferList.types(types)])
         set_argument_attributes(call, argument_attributes(call, len(call.operands)))
         insert(rewriter, ops, InsertPoint.before(call), call.location)
 
@@ -77,12 +81,14 @@ def _add_list(rewriter: PatternRewriter, owned: OwnedList) -> None:
 def _add_frees(rewriter: PatternRewriter, owned: OwnedList) -> None:
     (buffer,), (home,) = owned.buffers, owned.homes.values()
     for end in home.ends if home else ():
-        insert(rewriter, owned.source.build_free(buffer), end, owner_op(buffer).location)
+        insert(rewriter, owned.build_free(owned.entries[buffer]), end, owner_op(buffer).location)
 
 
-def _add_arguments(rewriter: PatternRewriter, function: Operation, like: SSAValue) -> BufferList:
+def _add_arguments(
+    rewriter: PatternRewriter, function: Operation, entry: Sequence[Attribute]
+) -> BufferList:
     block, added = body_of(function).blocks[0], list[SSAValue]()
-    for type_ in BufferList.types(like.type):
+    for type_ in BufferList.types(entry):
         FunctionOpInterface.required(function).add_argument(function, type_, {})
         added.append(rewriter.insert_block_argument(block, len(block.args), type_))
-    return BufferList(*added)
+    return BufferList(added[0], added[1:])

@@ -33,7 +33,9 @@ REFUSALS = (
     "cannot take a workspace",
     "can be given no workspace",
     "may depend on any number of buffers",
-    "made in any earlier trip of the loop",
+    "threads would have to keep track of it at once",
+    "may or may not be stored where callers can reach it",
+    "cannot tell whether this op frees or keeps a buffer",
 )
 
 

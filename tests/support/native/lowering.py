@@ -79,9 +79,9 @@ def name_each_result(body):
     """mlir-opt 22 prints `%0#1` as an operand of a `cf.switch` default, and cannot read it."""
 
     def listed(match):
-        return ", ".join(f"%result{match[1]}_{n}" for n in range(int(match[2]))) + " ="
+        return ", ".join(f"%result{match[1]}_{n}" for n in range(int(match[2])))
 
-    return re.sub(r"%(\w+)#(\d+)", r"%result\1_\2", re.sub(r"%(\w+):(\d+) =", listed, body))
+    return re.sub(r"%(\w+)#(\d+)", r"%result\1_\2", re.sub(r"%(\w+):(\d+)(?=,| =)", listed, body))
 
 
 def on_host(body):

@@ -70,17 +70,48 @@ func.func @on_the_stack() -> (memref<4xf32> {bufferkit.allocator = "memref.alloc
 
 // -----
 
-// A public callee cannot say whether it has freed its argument.
-func.func @sometimes(%c: i1, %m: memref<4xf32>) {
-  scf.if %c {
-    memref.dealloc %m : memref<4xf32>
+// An op that is given a buffer and the caller's table may or may not store it there.
+func.func @into_table(%table: memref<memref<4xf32>>) {
+  %a = memref.alloc() : memref<4xf32>
+  "other.put"(%a, %table) : (memref<4xf32>, memref<memref<4xf32>>) -> ()
+  return
+}
+// CHECK: error: cannot tell whether this op frees or keeps a buffer that would otherwise leak
+
+// -----
+
+// Only the run decides whether an iteration frees the buffer.
+func.func @parallel_free(%from: index, %to: index, %step: index) {
+  %a = memref.alloc() : memref<4xf32>
+  scf.parallel (%i) = (%from) to (%to) step (%step) {
+    memref.dealloc %a : memref<4xf32>
   }
   return
 }
-func.func @caller(%c: i1) {
-  %a = memref.alloc() : memref<4xf32>
-  call @sometimes(%c, %a) : (i1, memref<4xf32>) -> ()
+// CHECK: error: cannot tell whether this op frees or keeps a buffer that would otherwise leak
+
+// -----
+
+// The function may be this module's, which returns its argument, or the caller's.
+func.func private @same(%m: memref<4xf32>) -> memref<4xf32> {
+  return %m : memref<4xf32>
+}
+func.func @either(%c: i1, %theirs: (memref<4xf32>) -> memref<4xf32>, %m: memref<4xf32>) {
+  %ours = func.constant @same : (memref<4xf32>) -> memref<4xf32>
+  %f = arith.select %c, %ours, %theirs : (memref<4xf32>) -> memref<4xf32>
+  %r = func.call_indirect %f(%m) : (memref<4xf32>) -> memref<4xf32>
   return
 }
-// CHECK: error: cannot tell whether this call frees the buffer that it is given
-// CHECK: note: the callee frees its argument on some paths only
+// CHECK: error: result 0 of this indirect call may or may not be a new buffer
+
+// -----
+
+// The table is a local one or the caller's.
+func.func @either_table(%c: i1, %theirs: memref<memref<4xf32>>) {
+  %ours = memref.alloca() : memref<memref<4xf32>>
+  %table = arith.select %c, %ours, %theirs : memref<memref<4xf32>>
+  %a = memref.alloc() : memref<4xf32>
+  memref.store %a, %table[] : memref<memref<4xf32>>
+  return
+}
+// CHECK: error: cannot tell when to free this buffer, which is stored in memory

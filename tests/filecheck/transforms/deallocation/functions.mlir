@@ -109,19 +109,31 @@ func.func @start(%deeper: i1) {
 
 // -----
 
-// A function whose address is taken keeps the public contract.
+// A function whose address leaves the module keeps the public contract.
 func.func private @identity(%m: memref<4xf32>) -> memref<4xf32> {
   return %m : memref<4xf32>
 }
-func.func @indirect(%data: memref<4xf32>) {
+func.func @address() -> ((memref<4xf32>) -> memref<4xf32>) {
   %f = func.constant @identity : (memref<4xf32>) -> memref<4xf32>
-  %r = func.call_indirect %f(%data) : (memref<4xf32>) -> memref<4xf32>
-  return
+  return %f : (memref<4xf32>) -> memref<4xf32>
 }
 // CHECK-LABEL: @identity(
 // CHECK-NEXT: [[CLONE:%[a-z0-9_]+]] = memref.alloc
 // CHECK-NEXT: memref.copy %m, [[CLONE]]
 // CHECK-NEXT: return [[CLONE]]
+
+// -----
+
+// An indirect call stays if all that it may run returns a new buffer.
+func.func private @new() -> memref<4xf32> {
+  %a = memref.alloc() : memref<4xf32>
+  return %a : memref<4xf32>
+}
+func.func @indirect() {
+  %f = func.constant @new : () -> memref<4xf32>
+  %r = func.call_indirect %f() : () -> memref<4xf32>
+  return
+}
 // CHECK: call_indirect
 // CHECK-NEXT: memref.dealloc %r
 

@@ -20,7 +20,7 @@ func.func @waited(%data: memref<4xf32>) {
 
 // -----
 
-// A wait is added where the program has none.
+// A wait is added where the program has none, on a stream of its own, since it destroys that.
 func.func @never_waited(%data: memref<4xf32>) -> !gpu.async.token {
   %a = gpu.alloc () : memref<4xf32>
   %copied = gpu.memcpy async %a, %data : memref<4xf32>, memref<4xf32>
@@ -28,7 +28,8 @@ func.func @never_waited(%data: memref<4xf32>) -> !gpu.async.token {
 }
 // CHECK-LABEL: @never_waited(
 // CHECK: %copied = gpu.memcpy
-// CHECK-NEXT: gpu.wait [%copied]
+// CHECK-NEXT: [[OWN:%[a-z0-9_]+]] = gpu.wait async [%copied]
+// CHECK-NEXT: gpu.wait {{.}}[[OWN]]]
 // CHECK-NEXT: gpu.dealloc %a
 
 // -----
@@ -63,7 +64,8 @@ func.func @waited_on_one_path(%c: i1, %data: memref<4xf32>) {
 }
 // CHECK-LABEL: @waited_on_one_path(
 // CHECK: %copied = gpu.memcpy
-// CHECK-NEXT: gpu.wait [%copied]
+// CHECK-NEXT: [[OWN:%[a-z0-9_]+]] = gpu.wait async [%copied]
+// CHECK-NEXT: gpu.wait {{.}}[[OWN]]]
 // CHECK-NEXT: gpu.dealloc %a
 
 // -----

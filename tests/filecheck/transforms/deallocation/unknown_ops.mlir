@@ -47,12 +47,13 @@ func.func @opaque_result() {
 
 // -----
 
-// An op that is given a buffer and a table of such buffers may store it there.
-// CHECK-LABEL: @into_table
-// CHECK: "other.put"
-// CHECK-NEXT: return
-func.func @into_table(%table: memref<memref<4xf32>>) {
+// An unknown op may use a buffer until the last unknown op of its block.
+func.func @main() {
   %a = memref.alloc() : memref<4xf32>
-  "other.put"(%a, %table) : (memref<4xf32>, memref<memref<4xf32>>) -> ()
+  "lib.start"(%a) : (memref<4xf32>) -> ()
+  "lib.finish"() : () -> ()
   return
 }
+// CHECK-LABEL: @main(
+// CHECK: "lib.finish"
+// CHECK-NEXT: memref.dealloc %a
