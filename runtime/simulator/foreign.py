@@ -20,10 +20,12 @@ from ...interfaces import (
     ViewLikeOpInterface,
     op_name,
 )
+from ...interfaces.loops import is_counted_loop
 from .behaviours import Behaviour, Run, Takes
 from .buffers import MemRef
 from .foreign_buffers import Free, buffer_maker, free_of, needs_execute
 from .foreign_execution import executed, executed_with_regions
+from .foreign_loops import counted_loop
 from .foreign_tokens import following_tokens, is_about_tokens_only
 from .values import Value
 
@@ -39,6 +41,8 @@ class ForeignOps:
     def override(op: Operation) -> Behaviour | None:
         if ExecutableOpInterface.of(op) is None:
             return None
+        if is_counted_loop(op):
+            return Behaviour(_executed_loop, Takes.ANYTHING)
         if op.regions:
             return Behaviour(following_tokens(executed_with_regions), Takes.ANYTHING)
         return Behaviour(following_tokens(executed), Takes.UNIFORM)
@@ -54,6 +58,8 @@ class ForeignOps:
             from .ops import gpu_threads  # It needs the machine, which needs this module.
 
             return Behaviour(gpu_threads.barrier, Takes.ANYTHING)
+        if is_counted_loop(op):
+            return Behaviour(counted_loop, Takes.ANYTHING)
         if RegionBranchOpInterface.of(op):
             return Behaviour(_branched, Takes.UNIFORM)
         if is_about_tokens_only(op):
@@ -69,6 +75,12 @@ class ForeignOps:
             for buffer in model.buffers(op)
         )
         return {free.name: free for free in found if free}
+
+
+def _executed_loop(op: Operation) -> Run:
+    """`execute` runs for one thread at a time, which would break lockstep and barriers."""
+    on_host, in_kernel = following_tokens(executed_with_regions)(op), counted_loop(op)
+    return lambda machine, v: (in_kernel if machine.cursor.batch else on_host)(machine, v)
 
 
 def _no_work(op: Operation) -> Run:

@@ -38,13 +38,13 @@ def _function(expr: AffineExpr, dims: int) -> Callable[..., Array]:
     return lambda *operands: evaluate(expr, operands, operands[dims:])
 
 
-def _results(map_: AffineMap) -> Callable[[Sequence[Value]], list[Value]]:
+def map_results(map_: AffineMap) -> Callable[[Sequence[Value]], list[Value]]:
     functions = [_function(expr, map_.num_dims) for expr in map_.results]
     return lambda operands: [elementwise(function, operands) for function in functions]
 
 
 def _extreme(pick: np.ufunc, map_: AffineMap) -> Callable[..., Array]:
-    results = _results(map_)
+    results = map_results(map_)
     return lambda *operands: reduce(pick, results(operands))
 
 
@@ -67,7 +67,7 @@ def _computing(function: Callable[..., Array], map_: AffineMap) -> Run:
 
 
 def _subscripts(op: Operation) -> Callable[[Sequence[Value]], list[Value]]:
-    return _results(_map(op)) if "map" in op.properties else list
+    return map_results(_map(op)) if "map" in op.properties else list
 
 
 @behaviour("affine.apply", takes=Takes.ANYTHING)
@@ -127,7 +127,7 @@ def parallel(op: Operation) -> Run:
     initial = [identity(*reduction) for reduction in reductions]
 
     def bounds(pick: Any, side: str, operands: list[Value]) -> list[Value]:
-        results = iter(_results(_map(op, f"{side}BoundsMap"))(operands))
+        results = iter(map_results(_map(op, f"{side}BoundsMap"))(operands))
         return [pick(islice(results, size)) for size in integers(op, f"{side}BoundsGroups")]
 
     def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:

@@ -1,6 +1,7 @@
 """scf. Where lanes disagree, each arm or trip runs for those that take it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -35,10 +36,14 @@ def run_loop(
     bounds: Sequence[Value],
     carried: list[Value],
     unsigned: bool = False,
+    iterate: Callable[[list[Value]], list[Value]] | None = None,
 ) -> Sequence[Value]:
-    """A counted loop from `bounds`: the start, the end and the step."""
+    """A counted loop from `bounds`: the start, the end and the step.
+
+    `iterate` takes the induction variable and the carried values. By default it runs the region.
+    """
     start, end, step = (machine.memory.defined(each, "a loop's bound") for each in bounds)
-    body, dtype = op.regions[0], start.dtype
+    iterate, dtype = iterate or partial(machine.run_region, op.regions[0]), start.dtype
     if unsigned:
         start, end, step = (each.astype(f"u{dtype.itemsize}") for each in (start, end, step))
     active = machine.cursor.lanes.active
@@ -47,12 +52,12 @@ def run_loop(
     if not (np.ndim(start) or np.ndim(end) or np.ndim(step)):
         for counter in range(int(start), int(end), max(int(step), 1)):
             value = np.uint64(counter).astype(dtype) if unsigned else dtype.type(counter)
-            carried = machine.run_region(body, [value, *carried])
+            carried = iterate([value, *carried])
         return carried
     counter, goes_on = start, start < end
     while True:
         for _ in machine.among(goes_on):
-            yielded = machine.run_region(body, [counter.astype(dtype), *carried])
+            yielded = iterate([counter.astype(dtype), *carried])
             is_everyone = machine.cursor.lanes.active is None
             carried = yielded if is_everyone else blend_all(goes_on, yielded, carried, op.results)
         if machine.cursor.lanes.narrowed(goes_on) is None:
