@@ -221,3 +221,13 @@ def test_vectors_lie_in_memory_as_llvm_has_them(vector, elements, stored):
     report = api.run(text, "main", [0, np.array(elements)])
     assert report.arguments[0].view(np.uint8).tolist() == [0] * size + stored
     assert report.results[0].tolist() == elements
+
+
+def test_a_function_from_outside_is_an_external_one():
+    text = """func.func @main(%f: () -> i32) -> i32 {
+      %x = func.call_indirect %f() : () -> i32
+      return %x : i32
+    }"""
+    assert api.run(text, stub_externals=True).results == [0]
+    with pytest.raises(api.RunError, match="comes from outside"):
+        api.run(text)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from ...interfaces import AllocationOpInterface, OpError, TokenKind, is_buffer
@@ -16,7 +16,6 @@ from ..arrays import holds_numbers, stated_shape
 from ..inputs import Opaque
 from .buffers import Lifetime, MemRef
 from .foreign_buffers import free_of
-from .ownership import result_allocators
 from .values import Value, data_of, dtype_of
 
 if TYPE_CHECKING:
@@ -26,7 +25,10 @@ _DYNAMIC_SIZE = 8
 
 
 def stand_in(
-    machine: Machine, function: Operation, types: Sequence[Attribute], arguments: Sequence[Value]
+    machine: Machine,
+    types: Sequence[Attribute],
+    arguments: Sequence[Value],
+    allocators: Sequence[str],
 ) -> list[Value]:
     """Buffers must be live, and count as initialised afterwards. Results are zeros.
 
@@ -41,7 +43,6 @@ def stand_in(
         is_writable = is_on_host and not buffer.allocation.is_read_only and not buffer.holds_buffers
         if is_writable and np.any(buffer.allocation.storage.undefined):
             memory.write(buffer, data_of(memory.read(buffer)))
-    allocators = result_allocators(function, len(types))
     return [
         memory.async_ops.start([], arguments, tuple)[0]
         if TokenKind.of(type_)

@@ -20,7 +20,7 @@ from .foreign import ForeignOps
 from .heap import Heap
 from .lanes import Cursor, Grid, Lanes
 from .memory import Memory
-from .ownership import broken_contracts
+from .ownership import broken_contracts, result_allocators
 from .settings import Figures, Settings
 from .splitting import by_group, by_variant
 from .values import Mask, UnsupportedType, Value
@@ -110,7 +110,8 @@ class Machine:
         model, caller = FunctionOpInterface.of(function), self.cursor.op
         if model is None or model.body(function).first_block is None:
             if model and self.settings.stub_externals:
-                return stand_in(self, function, model.signature(function).outputs.data, arguments)
+                types = model.signature(function).outputs.data
+                return stand_in(self, types, arguments, result_allocators(function, len(types)))
             notes = (function, "it is declared here"), "--stub-externals makes it return zeros"
             raise OpError(caller, "cannot run a call of a function that has no body", *notes)
         if self._depth >= self.settings.max_call_depth:

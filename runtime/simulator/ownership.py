@@ -14,6 +14,8 @@ from .faults import Fault, FaultKind
 from .heap import NOT_OURS, Heap
 from .values import Mixed, Value
 
+OVERWRITTEN = "it was stored in a global or a caller's table, and that entry was overwritten"
+
 
 def result_allocators(function: Operation, count: int) -> list[str]:
     named = (each.get(ALLOCATOR_ATTRIBUTE) for each in result_attributes(function, count))
@@ -57,7 +59,10 @@ def _flaw(buffer: MemRef, allocator: str) -> str | None:
 
 def leaks(heap: Heap, roots: Iterable[Value]) -> Iterator[Fault]:
     """One for each op whose buffers are live but out of reach of `roots` and the globals."""
-    reached = _reachable([*roots, *heap.globals])
+    holders = [buffer for root in (*roots, *heap.globals) for buffer in _buffers(root)]
+    reached = _reachable(holders)
+    stored = (each for table in holders for each in table.allocation.storage.stored.values())
+    given_away = _reachable(list(stored))
     lost: dict[Operation, list[Allocation]] = {}
     for allocation in heap.live:
         if allocation not in reached:
@@ -74,10 +79,11 @@ def leaks(heap: Heap, roots: Iterable[Value]) -> Iterator[Fault]:
         if allocations[0].backing is not None:
             message = f"this view is never freed with '{allocations[0].free_op}'"
         notes = ["it is marked for manual deallocation"] * (MANUAL_ATTRIBUTE in op.attributes)
+        notes += [OVERWRITTEN] * all(each in given_away for each in allocations)
         yield Fault(FaultKind.LEAK, op, message, *notes)
 
 
-def _reachable(roots: list[Value]) -> set[Allocation]:
+def _reachable(roots: Sequence[Value]) -> set[Allocation]:
     reached: set[Allocation] = set()
     work = [buffer.allocation for root in roots for buffer in _buffers(root)]
     while work:

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bufferkit import api
+from bufferkit.runtime.simulator.ownership import OVERWRITTEN
 
 from . import outside
 from .compilers import Rejection, compile_here
@@ -209,7 +210,9 @@ def _judge_passes(trial, passes, source, runs, compiler):
 
 
 def _shortfall(comparison, spare_bytes):
-    if fault := comparison.fault:
+    # A buffer belongs to the memory that holds it, so a program that loses it there leaks by itself.
+    faults = (each for each in comparison.after.faults if api.Note(OVERWRITTEN) not in each.notes)
+    if fault := next(faults, None):
         # The message of a leak only counts bytes.
         summary = "" if fault.kind is api.FaultKind.LEAK else generalised(fault.message)
         return Failure(str(fault.kind), summary, str(fault))

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
 
+from ....interfaces import OpError
 from ..behaviours import Run, Takes, behaviour
+from ..externals import stand_in
 from ..machine import Machine
 from ..values import Value
 
@@ -33,4 +35,13 @@ def constant(op: Operation) -> Run:
 
 @behaviour("func.call_indirect")
 def call_indirect(op: Operation) -> Run:
-    return lambda machine, operands: machine.call(operands[0], operands[1:])
+    def run(machine: Machine, operands: list[Value]) -> Sequence[Value]:
+        callee, *arguments = operands
+        if isinstance(callee, Operation):
+            return machine.call(callee, arguments)
+        if not machine.settings.stub_externals:
+            message = "cannot run a call of a function that comes from outside the module"
+            raise OpError(op, message, "--stub-externals makes it return zeros")
+        return stand_in(machine, op.result_types, arguments, ["memref.alloc"] * len(op.results))
+
+    return run

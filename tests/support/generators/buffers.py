@@ -55,7 +55,7 @@ def trial_of(rng, text, passes, **more):
 
 
 def some_size(rng):
-    return rng.choice([2, 3, 3, 4, 4, 5, 6, 8, 14])
+    return rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 12])
 
 
 def buffers(seed):
