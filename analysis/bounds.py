@@ -18,6 +18,7 @@ from .integer_expressions import (
     IsNatural,
     Select,
     allocated_size,
+    converted,
     definition,
     integer_width,
     is_natural_constant,
@@ -89,11 +90,11 @@ class Bounds:
     def definition(self, value: SSAValue) -> Expression | Interval | None:
         """What `value` can be, with `EITHER` for a select, and no conversion that does nothing."""
         found = _possible_values(value, self.is_natural)
-        if isinstance(found, Apply) and found.name == WRAP:
+        if unwrapped := converted(found, WRAP):
             self.range(value)
-            exact = self._evaluate(found.left)
+            exact = self._evaluate(unwrapped)
             if exact and Range.signed(integer_width(value.type)).covers(exact):
-                return found.left
+                return unwrapped
         return found
 
     def range(self, expression: Expression) -> Range:

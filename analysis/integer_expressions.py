@@ -206,6 +206,11 @@ def allocated_size(dimension: Dimension) -> int | SSAValue | None:
     return sizes[shape[:position].count(DYNAMIC_INDEX)] if sizes else None
 
 
+def converted(found: Definition | None, conversion: str) -> Expression | None:
+    """The operand, if `found` applies `WRAP` or `UNSIGNED` as given."""
+    return found.left if isinstance(found, Apply) and found.name == conversion else None
+
+
 def values_in(expression: Expression) -> list[SSAValue]:
     if isinstance(expression, Apply):
         return [*values_in(expression.left), *values_in(expression.right)]
@@ -216,8 +221,7 @@ def _argument(value: BlockArgument, is_natural: IsNatural) -> Definition | None:
     if induction := induction_of(value):
         start, end, _ = loop_range(induction, is_natural)
         # An unsigned loop may count on into the numbers that read as negative.
-        may_wrap = isinstance(end, Apply) and end.name == UNSIGNED
-        return None if may_wrap else Interval(start, end)
+        return None if converted(end, UNSIGNED) else Interval(start, end)
     launch = value.block.parent_op()
     if launch is not None and (model := LaunchOpInterface.of(launch)):
         for name, arguments in model.id_arguments(launch).items():

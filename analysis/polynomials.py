@@ -125,7 +125,8 @@ class Polynomials(ABC):
         if name == WRAP:
             return self._evaluate(left) if right == INDEX_BITS else None
         if name in ("minsi", "maxsi"):
-            left, right = _without_conversion(left), _without_conversion(right)
+            # Of two equal values, it does not matter how they are read.
+            left, right = (decoded.converted(side, UNSIGNED) or side for side in (left, right))
         if (one := self._evaluate(left)) is None or (other := self._evaluate(right)) is None:
             return None
         match name:
@@ -155,9 +156,3 @@ class Polynomials(ABC):
         if size is None or self._evaluate(test.right) != ZERO:
             return False
         return self._is_exact(size) and all(n > 0 for _, n in size.terms)
-
-
-def _without_conversion(side: Expression) -> Expression:
-    """Modulo 2^64, a 64-bit value is the same whether it is read as signed or unsigned."""
-    is_unsigned = isinstance(side, Apply) and (side.name, side.right) == (UNSIGNED, INDEX_BITS)
-    return side.left if isinstance(side, Apply) and is_unsigned else side

@@ -14,6 +14,7 @@ from .integer_expressions import (
     Comparison,
     Expression,
     constant_of,
+    converted,
     definition,
     integer_width,
     is_natural_constant,
@@ -87,8 +88,8 @@ def recurrence(
     found = definition(
         forwarded.get(yielded, yielded), lambda v: is_argument(v) or is_natural_constant(v)
     )
-    may_wrap = isinstance(found, Apply) and found.name == WRAP
-    match found.left if isinstance(found, Apply) and may_wrap else found:
+    may_wrap = converted(found, WRAP) is not None
+    match converted(found, WRAP) or found:
         case Apply(name, left, SSAValue() as right) if is_argument(left):
             return Recurrence(name, forwarded.get(right, right), may_wrap)
         case Apply("addi" | "muli" as name, SSAValue() as left, right) if is_argument(right):
@@ -113,8 +114,8 @@ def exit_test(loop: WhileLoop) -> ExitTest | None:
     test = definition(loop.condition, lambda _: False)
     if not isinstance(test, Comparison):
         return None
-    is_unsigned = isinstance(test.left, Apply) and test.left.name == UNSIGNED
-    left, right = (side.left if isinstance(side, Apply) else side for side in test[1:])
+    is_unsigned = converted(test.left, UNSIGNED) is not None
+    left, right = (converted(side, UNSIGNED) or side for side in test[1:])
     for argument, initial, yielded in zip(
         loop.before.args, loop.initial, loop.yielded, strict=True
     ):

@@ -21,6 +21,7 @@ from ..integer_expressions import (
     GpuIndex,
     Select,
     constant_of,
+    converted,
     definition,
     integer_width,
 )
@@ -162,8 +163,8 @@ class Integers:
         found = definition(value, self.is_natural)
         if isinstance(found, Select):
             return self.set_choice(value, self.formula(found.condition), found[1:])
-        if isinstance(found, Apply) and found.name == WRAP:
-            exact = self.evaluate(found.left)
+        if unwrapped := converted(found, WRAP):
+            exact = self.evaluate(unwrapped)
             result = exact and self.algebra.wrapped(exact, integer_width(value.type) or 0)
             self.wrapping.update([value] if result is None or result != exact else ())
         else:
@@ -188,16 +189,20 @@ class Integers:
             return self.term(left)
         other = self.evaluate(right)
         is_mask = name == "mod" and other and not other.parts and other.constant.bit_count() == 1
-        if is_mask and isinstance(left, Apply) and left.name == UNSIGNED:
-            # The low bits are the same however the value is read.
-            left = left.left
-        one = self.evaluate(left)
+        # The low bits are the same however the value is read.
+        one = self.evaluate((converted(left, UNSIGNED) if is_mask else None) or left)
         return one and other and self._binary(name, one, other)
 
     def _decoded(self, found: Definition | None, is_condition: bool) -> Term | Formula | None:
         match found:
             case GpuIndex(name, axis):
                 return self.geometry.index(name, axis)
+            case Comparison(predicate, left, right) if any(
+                converted(each, UNSIGNED) for each in (left, right)
+            ):
+                # As conditions on the signs, which isl decides faster than sums with 2^64.
+                one, other = (self.evaluate(converted(s, UNSIGNED) or s) for s in (left, right))
+                return one and other and _compared_unsigned(predicate, one, other)
             case Comparison(predicate, left, right):
                 one, other = self.evaluate(left), self.evaluate(right)
                 return one and other and compared(predicate, one, other)
@@ -235,8 +240,8 @@ class Integers:
             (key, result.type, is_uniform, depth), is_uniform, depth, *_bounds(result.type)
         )
         ((atom, _),) = value.parts
-        is_wrapped = isinstance(found, Apply) and found.name == WRAP
-        exact = found.left if isinstance(found, Apply) and is_wrapped else found
+        exact = converted(found, WRAP) or found
+        is_wrapped = exact is not found
         if not isinstance(exact, Apply):
             return
         left, right = self.evaluate(exact.left), self.evaluate(exact.right)
@@ -305,6 +310,12 @@ def compared(predicate: str, left: Term, right: Term) -> Formula:
     if predicate in ("eq", "ne"):
         return equal(left, right) if predicate == "eq" else negated(equal(left, right))
     return below(left, right.plus(int(predicate == "le")))
+
+
+def _compared_unsigned(predicate: str, left: Term, right: Term) -> Formula:
+    is_small, is_large = at_least(left, 0), below(right, 0)
+    same_sign = any_of(all_of(is_small, negated(is_large)), all_of(negated(is_small), is_large))
+    return any_of(all_of(same_sign, compared(predicate, left, right)), all_of(is_small, is_large))
 
 
 def _is_function(op: Operation) -> bool:

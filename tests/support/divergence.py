@@ -186,8 +186,8 @@ class _Writer(Writer):
         return kernel("\n".join([start, *self.lines]), (THREADS, 1, 1), _CALLEE)
 
 
-def nested_kernel(seed):
-    (writer := _Writer(random.Random(seed))).statements(["%t", "%n"], 3)
+def nested_kernel(seed, depth=3):
+    (writer := _Writer(random.Random(seed))).statements(["%t", "%n"], depth)
     return writer.text()
 
 

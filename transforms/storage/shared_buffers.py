@@ -81,8 +81,9 @@ class SharedMemory:
 
 def find_shared_memory(module: ModuleOp) -> list[SharedMemory]:
     """In an order that a clone of the module has too."""
-    finder = _Finder(module)
-    return [finder.of(kernel) for kernel in finder.kernels]
+    calls = CallGraph(module)
+    kernels = find_kernels(calls)
+    return list(map(_Finder(module, calls, kernels).of, kernels)) if kernels else []
 
 
 def sizes_of(value: SSAValue) -> Sequence[SSAValue]:
@@ -95,14 +96,13 @@ def _is_shared(value: SSAValue) -> bool:
 
 
 class _Finder:
-    def __init__(self, module: ModuleOp) -> None:
-        self._calls, self._extents, self._bounds = CallGraph(module), Extents(), Bounds()
+    def __init__(self, module: ModuleOp, calls: CallGraph, kernels: list[Kernel]) -> None:
+        self._calls, self._extents, self._bounds = calls, Extents(), Bounds()
         self._aliases = AliasAnalysis(self._calls)
         self._alignments = Alignments(self._aliases)
-        self.kernels = find_kernels(self._calls)
-        runs = Counter(f for kernel in self.kernels for f in (kernel.op, *kernel.callees))
+        runs = Counter(f for kernel in kernels for f in (kernel.op, *kernel.callees))
         self._common = {function for function, count in runs.items() if count > 1}
-        self._common |= host_functions(self._calls, self.kernels)
+        self._common |= host_functions(self._calls, kernels)
         self._reads = Counter(map(self._global, filter(GetGlobalOpInterface.of, walk(module))))
 
     def _global(self, op: Operation) -> Operation | None:

@@ -82,7 +82,6 @@ class ThreadSync(ModulePass):
 
         op_class = self._barrier_class(ctx, module, scope)
         planned: dict[Operation, Hazard] = {}
-        kernels: list[Kernel] = []
         analyses = list(self._analyses(module, scope, covers))
         if copies := {
             op: kernel.op
@@ -93,7 +92,6 @@ class ThreadSync(ModulePass):
             changed.update(copies.values())
             analyses = list(self._analyses(module, scope, covers))
         for kernel, accesses, solver in analyses:
-            kernels.append(kernel)
             record_launch_sizes(kernel, accesses.geometry.relies_on_grid)
             if scope is not ThreadScope.GRID:
                 self._check_stores(accesses, solver)
@@ -108,7 +106,11 @@ class ThreadSync(ModulePass):
             remark(before, "a barrier goes before this op", first, second)
         if self.remove_redundant:
             changed |= self._remove_needless(module, scope)
-        waiting = [kernel.op for kernel in kernels if any(map(needs_all, kernel.walk()))]
+        waiting = [
+            kernel.op
+            for kernel, accesses, _ in analyses
+            if not all(map(accesses.uniformity.is_convergent, filter(needs_all, kernel.walk())))
+        ]
         restructured = converge(module, waiting, needs_all, scope, self.warp_size)
         changed.update(restructured)
         if self.remove_redundant and restructured:

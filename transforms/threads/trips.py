@@ -8,7 +8,7 @@ from math import inf
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import SSAValue
 
-from ...analysis.integer_expressions import WRAP, Apply, definition
+from ...analysis.integer_expressions import WRAP, Apply, converted, definition
 from ...analysis.threads.integers import Integers
 from ...dialects.builders import INDEX, Ops, constant_int
 
@@ -80,8 +80,8 @@ class Spans:
     def _operation(self, value: SSAValue) -> Apply | None:
         """What a value that differs between threads is made of, unless that may wrap."""
         found = None if self._is_common(value) or value in self._originals else definition(value)
-        if isinstance(found, Apply) and found.name == WRAP and self._runs:
-            found = None if any(value in run.wrapping for run in self._runs) else found.left
+        if self._runs and not any(value in run.wrapping for run in self._runs):
+            found = converted(found, WRAP) or found
         return found if isinstance(found, Apply) else None
 
     def _expand(self, value: SSAValue, factor: int, factors: Counter[SSAValue], depth: int) -> None:

@@ -48,7 +48,8 @@ def grid_kernels(seed):
 
 def divergent_kernels(seed):
     """They have their barriers, but not all threads reach them."""
-    text = (divergence.branching_kernel if seed % 2 else divergence.nested_kernel)(seed)
+    depth = random.Random(f"depth {seed}").choice([0, 1, 1, 1, 2])
+    text = divergence.nested_kernel(seed, depth) if depth else divergence.branching_kernel(seed)
     passes = ["thread-sync{remove-redundant=true}" if seed % 3 else "kernel-pipeline"]
     return Trial(text, passes, [[None, None, n] for n in (0, 3)], lacks_barriers=True)
 

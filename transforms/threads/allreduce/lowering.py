@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, VectorType
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, VectorType
 from xdsl.dialects.gpu import DimensionAttr, DimensionEnum
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
@@ -17,7 +17,7 @@ from ....analysis.allocators import discard
 from ....analysis.call_graph import CallGraph
 from ....analysis.kernels import Kernel, find_kernels
 from ....dialects.builders import INDEX, Ops, Size
-from ....dialects.common import element_type
+from ....dialects.common import element_type, number
 from ....dialects.launch_bounds import limit_threads
 from ....dialects.target import Target
 from ....dialects.tir_reduction import ThreadAllreduceOp
@@ -148,17 +148,12 @@ def _block_sizes(ops: Ops, kernel: Kernel) -> list[Size]:
     return [size or _along(ops, "gpu.block_dim", axis) for axis, size in enumerate(kernel.block)]
 
 
-def _setting(op: Operation, name: str, default: int) -> int:
-    stated: Attribute | None = op.properties.get(name)
-    return stated.value.data if isa(stated, IntegerAttr) else default
-
-
 def _groups(ops: Ops, op: Operation, sizes: Sequence[Size], warp_size: int) -> Groups:
     if op.name != "gpu.subgroup_reduce":
         return Groups.over(
             ops, sizes, op.axes if isinstance(op, ThreadAllreduceOp) else range(3), warp_size
         )
-    stride, extent = _setting(op, "cluster_stride", 1), _setting(op, "cluster_size", warp_size)
+    stride, extent = number(op, "cluster_stride", 1), number(op, "cluster_size", warp_size)
     return Groups(reduce(ops.times, sizes), 1, stride, extent, warp_size, is_within_warp=True)
 
 
@@ -169,7 +164,7 @@ def _check(op: Operation, warp_size: int) -> None:
             raise OpError(
                 op, f"cannot reduce values of type {type_}", "use numbers of up to 64 bits"
             )
-    if _setting(op, "cluster_stride", 1) * _setting(op, "cluster_size", 1) > warp_size:
+    if number(op, "cluster_stride", 1) * number(op, "cluster_size", 1) > warp_size:
         raise OpError(op, f"this cluster does not fit into a warp of {warp_size}")
     for region in op.regions:
         if region.first_block is not region.last_block:
