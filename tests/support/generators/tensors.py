@@ -6,7 +6,7 @@ from bufferkit import api
 
 from .. import networks, reshaping, tensor_programs
 from ..passes import FREE
-from ..tensor_programs import CORNER_CASES, MEMORY, TEXTURES, sequences
+from ..tensor_programs import CORNER_CASES, MEMORY, TEXTURES, results, sequences
 from ..trials import Trial
 from . import with_options
 
@@ -95,7 +95,19 @@ def row_updates(seed):
     return Trial(sequences.generate(seed), passes, [()], check=copies_little)
 
 
+def memref_results(seed):
+    def leaks(source, output):
+        return (fault := api.run(output, "main", random_inputs=0).fault) and str(fault)
+
+    rng, (text, is_freed) = random.Random(seed), results.generate(seed)
+    passes = [with_options(rng, name, options) for name, options in RESULT_PASSES.items()]
+    passes = [*passes[rng.randrange(2) :], *([] if is_freed else [FREE])]
+    rng.shuffle(passes)
+    return Trial(text, passes, refusals=OUT_PARAM_REFUSALS, check=leaks if is_freed else None)
+
+
 GENERATORS = {
+    "memref-results": memref_results,
     "tensors": tensors,
     "tensors-and-memrefs": tensors_and_memrefs,
     "texture-tensors": texture_tensors,
