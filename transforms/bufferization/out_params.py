@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from ...analysis.alias_analysis import AliasAnalysis
+from ...analysis.alias_analysis import AliasAnalysis, ObjectKind
 from ...analysis.aliasing import Aliasing
 from ...analysis.allocators import remap
 from ...analysis.buffer_info import Alignments
@@ -90,12 +90,20 @@ class BufferResultsToOutParams(ModulePass):
         plans = ((f, _plan(f, origins, constraints, alignments)) for f in functions)
         plan = {function: results for function, results in plans if results}
         apply_pattern(EraseFree(), _frees_of_results(plan, origins.aliasing, releases))
-        owed = [root.op for root in origins.sources]
+        owed = [root.op for root in origins.sources if _gives_new_buffers(root.op, aliases)]
         apply_pattern(PassResultsIn(self, calls, plan, owed), plan)
         refreeing = Refreeing()
         for allocation in owed if is_freed else ():
             refreeing.owe(allocation)
         refreeing.finish(ctx, op)
+
+
+def _gives_new_buffers(op: Operation, aliases: AliasAnalysis) -> bool:
+    """Until deallocation has run, even a public function may return a buffer that it was given."""
+    objects = (each for result in op.results for each in aliases.underlying_objects(result))
+    return op not in aliases.calls.target or all(
+        each.value in op.results and each.kind is ObjectKind.ALLOCATION for each in objects
+    )
 
 
 def _ranked_results(function: Operation) -> list[int]:
@@ -155,15 +163,18 @@ def _plan(
         if is_named:
             recipes.insert(0, origins.named(function, position).recipe)
         is_known = is_named or len({kind.family for kind in kinds}) == 1
-        alignment = lcm(
-            *(alignments.required(end.operands[position]) for end in returns_of(function))
+        returned = [end.operands[position] for end in returns_of(function)]
+        alignment, assumed = (
+            lcm(*map(of, returned)) for of in (alignments.required, alignments.assumed)
         )
+        # A caller outside the module promises no more than the elements need.
+        is_aligned = aliasing.calls.is_internal(function) or assumed <= element_alignment(type_)
         plan[position] = _Result(
             recipes[0].model.allocator(recipes[0].op) if is_known else DEFAULT_ALLOCATOR,
             is_named,
             recipes[0].op if is_known and _allocator(recipes[0].op) else None,
             [recipe.model for recipe in recipes],
-            position not in captured,
+            is_aligned and position not in captured,
             alignment if alignment > element_alignment(type_) else 1,
         )
     return plan

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.aliasing import Aliasing
+from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import EMPTY, BitSet, union
 from ...analysis.call_graph import CallTarget
 from ...analysis.control_flow import returns_of
@@ -20,7 +21,6 @@ from ...interfaces.allocation import MANUAL_ATTRIBUTE
 from ...interfaces.calls import signature_of
 from ...interfaces.views import Permutation, Reshape, Subset
 from ..deallocation.releases import How, Releases
-from ..storage.in_flight import InFlight
 from ..storage.lifetimes import plain_op
 from .results import before_casts
 
@@ -30,10 +30,11 @@ class ResultConstraints:
         self, summaries: FunctionSummaries, aliasing: Aliasing, releases: Releases
     ) -> None:
         self._summaries, self._aliases, self._calls = summaries, summaries.aliases, summaries.calls
-        self._aliasing, self._in_flight = aliasing, InFlight(aliasing)
+        self._aliasing, self._in_flight = aliasing, AsyncLifetimes(aliasing)
         self._captured: dict[CallTarget, frozenset[int]] = {}
-        """The results that may be stored or registered by the time that they are returned."""
+        """The results that may be stored by the time that they are returned."""
         self._calls.solve(self._captured, self.captured_results, frozenset[int].union)
+        self._registered = summaries.anywhere(ModRef.REGISTER)
         self._layout_observed = self._aliases.resolve(union(self._objects_with_layout_observed()))
         freed = reachable(self._freed_for_good(releases), aliasing.sources)
         self._freed = {
@@ -47,14 +48,17 @@ class ResultConstraints:
         return (
             (function, position) in self._freed
             or any(isinstance(v, OpResult) and MANUAL_ATTRIBUTE in v.op.attributes for v in made)
+            or bool(origins & self._registered)
             or self._is_in_flight(function, position)
             or (not is_whole and bool(origins & self._layout_observed))
             or (function in self._calls.callers and self._has_other_name(function, position))
         )
 
     def captured_results(self, function: Operation) -> frozenset[int]:
-        effects, aliases = self._summaries.effects(function), self._aliases
-        captured = effects.get(ModRef.CAPTURE, EMPTY) | effects.get(ModRef.REGISTER, EMPTY)
+        aliases, captured = (
+            self._aliases,
+            self._summaries.effects(function).get(ModRef.CAPTURE, EMPTY),
+        )
         count = len(signature_of(function).outputs) if returns_of(function) else 0
         returned = ((at, aliases.returned(function, at)) for at in range(count))
         return frozenset(
@@ -109,7 +113,9 @@ class ResultConstraints:
     def _freed_for_good(self, releases: Releases) -> Iterator[Root]:
         """By a free that could not be placed anew: a callee's, or one of a stored buffer."""
         for function, released in releases.of_unit.items():
-            stored = reachable((each.root for each in released if each.how is How.ESCAPED), sources)
+            stored = reachable(
+                (each.root for each in released if each.how is not How.FREED), sources
+            )
             stuck = descendants(self._aliasing.units[function].roots, stored)
             frees = (each for each in released if each.how is How.FREED)
             yield from (f.root for f in frees if f.root in stuck or not plain_op(f.point))

@@ -72,7 +72,7 @@ def generate(seed):
         type_ = rng.choice(["EIGHT", "memref<?xi32>"]) if must_free else type_
         body = f"{ORIGINS[origin]}\n%r = {VIEWS[type_]}\nreturn %r : {type_}"
         for _ in range(rng.randint(1, 2)):
-            visibility = "private " * (must_free or main.chance(0.7))
+            visibility = "private " * (frees or must_free or main.chance(0.7))
             functions.append(_function(f"{visibility}{callee}({PARAMETERS}) -> {type_}", body))
             call = f"func.call {callee}{ARGUMENTS} -> {type_}"
             body, callee = f"%r = {call}\nreturn %r : {type_}", f"{callee}_"
