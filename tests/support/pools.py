@@ -38,14 +38,14 @@ AllocationOpInterface.attach("pool.map", Mapped())
 ViewLikeOpInterface.attach("pool.map", ViewLikeOpInterface())
 
 LOWERINGS = {
-    r'(%\w+) = "pool\.alloc"\((%[\w#]+)(?:, )?(.*?)\)(?: {.*})? : \(.*?\) -> (.*)': (
+    r'(%\w+) = "pool\.alloc"\((%[\w#]+)(?:, )?(.*?)\) : \(.*?\) -> (.*)': (
         r"\1 = scf.if \2 -> (\4) {\n%taken = gpu.alloc (\3) : \4\nscf.yield %taken : \4\n"
         r"} else {\n%taken = memref.alloc(\3) : \4\nscf.yield %taken : \4\n}"
     ),
-    r'"pool\.free"\((\S+), (\S+)\)(?: {.*})? : \((.*), i1\) -> \(\)': (
+    r'"pool\.free"\((\S+), (\S+)\) : \((.*), i1\) -> \(\)': (
         r"scf.if \2 {\nmemref.dealloc \1 : \3\n} else {\ngpu.dealloc \1 : \3\n}"
     ),
-    r'(%\w+) = "pool\.map"\((\S+)\)(?: {.*})? : .* -> (.*)': r"\1 = bufferization.clone \2 : \3 to \3",
+    r'(%\w+) = "pool\.map"\((\S+)\) : .* -> (.*)': r"\1 = bufferization.clone \2 : \3 to \3",
     r'"pool\.unmap"\((\S+), (\S+)\) : \((.*), \3\) -> \(\)': (
         r"memref.copy \2, \1 : \3 to \3\nmemref.dealloc \1 : \3"
     ),
@@ -53,6 +53,7 @@ LOWERINGS = {
 
 
 def to_upstream(text):
+    text = re.sub(r'("pool\.\w+"\(.*?\)) {.*} :', r"\1 :", text)
     for pattern, lowered in LOWERINGS.items():
         text = re.sub(pattern, lowered, text)
     return text

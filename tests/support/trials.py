@@ -210,7 +210,7 @@ def _judge_passes(trial, passes, source, runs, compiler):
 
 
 def _shortfall(comparison, spare_bytes):
-    # A buffer belongs to the memory that holds it, so a program that loses it there leaks by itself.
+    # A buffer belongs to the memory that holds it, so losing it there is the program's own leak.
     faults = (each for each in comparison.after.faults if api.Note(OVERWRITTEN) not in each.notes)
     if fault := next(faults, None):
         # The message of a leak only counts bytes.

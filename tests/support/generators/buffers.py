@@ -71,7 +71,9 @@ def pooled_buffers(seed):
     without = Feature.FREES | Feature.PARTIAL_FREES | Feature.RISKS | Feature.EXTENTS
     without |= Feature.PUBLIC_RESULTS | Feature.REALLOC
     text = pools.from_pools(programs.generate(seed, some_size(rng), programs.HOSTILE & ~without))
-    return trial_of(rng, text, random_passes(rng), models=[pools.__name__])
+    # xDSL's canonicalize takes an unregistered op for a constant, and hoists it out of loops.
+    passes = random_passes(rng, {name: PASSES[name] for name in PASSES if name != "canonicalize"})
+    return trial_of(rng, text, passes, models=[pools.__name__])
 
 
 GENERATORS = {"buffers": buffers, "pooled-buffers": pooled_buffers}
