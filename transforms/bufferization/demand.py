@@ -47,6 +47,11 @@ class Demand:
         """The reverse of `receivers`."""
         self._boxes: dict[Operand, Subset] = {}
         self._occurrences: dict[SSAValue, list[Occurrence]] = {}
+        for op, point in graph.points.items():
+            if point.node.index < 0 and any(map(is_tensor, (*op.operand_types, *op.result_types))):
+                raise OpError(
+                    op, "cannot bufferize an op after a region that never ends", "remove it"
+                )
         for node in graph.nodes:
             self._note_edges(node)
         for node in graph.nodes:

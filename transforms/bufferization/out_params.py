@@ -31,7 +31,7 @@ from ...analysis.speculation import is_pure, is_speculatable, may_not_return
 from ...dialects.builders import Ops
 from ...dialects.common import shape_of
 from ...dialects.copies import build_copy, heap_alloc
-from ...dialects.layouts import always_casts, dense_like, memory_space
+from ...dialects.layouts import always_casts, dense_like, is_dense, memory_space
 from ...dialects.sizes import element_alignment
 from ...dialects.spaces import space_of
 from ...interfaces import (
@@ -89,8 +89,16 @@ class BufferResultsToOutParams(ModulePass):
         alignments = Alignments(aliases)
         plans = ((f, _plan(f, origins, constraints, alignments)) for f in functions)
         plan = {function: results for function, results in plans if results}
-        apply_pattern(EraseFree(), _frees_of_results(plan, origins.aliasing, releases))
-        owed = [root.op for root in origins.sources if _gives_new_buffers(root.op, aliases)]
+        frees = _frees_of_results(plan, origins.aliasing, releases)
+        returned = (origins.aliasing.units[f].results.get(at) for f in plan for at in plan[f])
+        roots = [*frees.values(), *(root for each in returned if each for root in each.roots)]
+        owned = (
+            root.op
+            for root in reachable(roots, origins.aliasing.sources)
+            if root in origins.sources
+        )
+        owed = [each for each in owned if _gives_new_buffers(each, aliases)]
+        apply_pattern(EraseFree(), frees)
         apply_pattern(PassResultsIn(self, calls, plan, owed), plan)
         refreeing = Refreeing()
         for allocation in owed if is_freed else ():
@@ -112,12 +120,16 @@ def _ranked_results(function: Operation) -> list[int]:
 
 
 def _is_freed(origins: Origins, releases: Releases) -> bool:
-    """Whether the program frees something, or else returns all that it owns."""
-    if any(releases.of_unit.values()):
+    """Whether the program frees something, or else returns or stores all that it owns."""
+    if any(each.how is How.FREED for released in releases.of_unit.values() for each in released):
         return True
-    for unit in origins.aliasing.units.values():
+    for function, unit in origins.aliasing.units.items():
+        stored = reachable((each.root for each in releases.of_unit[function]), sources)
         new = (root for root in unit.roots if isinstance(root, Allocation | Fresh | Returned))
-        if any(root in origins.kinds and root not in unit.returned for root in new):
+        if any(
+            root in origins.kinds and root not in unit.returned and root not in stored
+            for root in new
+        ):
             return False
     return True
 
@@ -163,6 +175,10 @@ def _plan(
         if is_named:
             recipes.insert(0, origins.named(function, position).recipe)
         is_known = is_named or len({kind.family for kind in kinds}) == 1
+        if not is_dense(type_) and any(
+            r.model.allocator(r.op) != DEFAULT_ALLOCATOR for r in recipes
+        ):
+            continue  # Its allocator's copy may not take a layout.
         returned = [end.operands[position] for end in returns_of(function)]
         alignment, assumed = (
             lcm(*map(of, returned)) for of in (alignments.required, alignments.assumed)
@@ -182,8 +198,8 @@ def _plan(
 
 def _frees_of_results(
     plan: dict[Operation, dict[int, _Result]], aliasing: Aliasing, releases: Releases
-) -> list[Operation]:
-    found: dict[Operation, None] = {}
+) -> dict[Operation, Root]:
+    found: dict[Operation, Root] = {}
     for function, unit in aliasing.units.items():
         results: list[Root] = [
             root
@@ -195,8 +211,8 @@ def _frees_of_results(
         affected = descendants(unit.roots, results)
         for point, root, how, _ in releases.of_unit[function]:
             if how is How.FREED and root in affected and (op := plain_op(point)):
-                found[op] = None
-    return list(found)
+                found[op] = root
+    return found
 
 
 @dataclass

@@ -254,7 +254,7 @@ class Placement:
         fixed = next((self.plan.casts[each] for each in operands if each in self.plan.casts), None)
         types = [self.place(operand).type for operand in operands]
         types.append(self._assumed.get(value, types[0]))
-        type_ = fixed or joined_type(operands[0][0], _in_one_space(types))
+        type_ = fixed or joined_type(operands[0][0], types)
         for operand in operands:
             self._require_type(operand, value, type_)
         return type_
@@ -265,8 +265,7 @@ class Placement:
             self.copy(operand, conflict, dense_like(type_))
         own = self.place(operand).type
         if not always_casts(own, type_) or self.plan.casts.setdefault(operand, type_) != type_:
-            types = _in_one_space([type_, own, self.plan.casts.get(operand, own)])
-            wider = joined_type(operand[0], types)
+            wider = joined_type(operand[0], [type_, own, self.plan.casts.get(operand, own)])
             self.plan.widened |= dict.fromkeys(
                 [value, *self.demand.receivers.get(operand, ())], wider
             )
@@ -283,13 +282,10 @@ def _has_space(type_: Attribute) -> bool:
     return not isinstance(memory_space(type_), NoneAttr)
 
 
-def _in_one_space(types: Sequence[Attribute]) -> Sequence[Attribute]:
-    """A buffer that meets one in the default space is copied there."""
-    is_mixed = not all(map(_has_space, types))
-    return [dense_like(each) if is_mixed and _has_space(each) else each for each in types]
-
-
 def joined_type(op: Operation, types: Sequence[Attribute]) -> Attribute:
+    """A buffer that meets one in the default space is to be copied there."""
+    if not all(map(_has_space, types)):
+        types = [dense_like(each) if _has_space(each) else each for each in types]
     if (type_ := common_type(types)) is None:
         names = " and ".join(dict.fromkeys(map(str, types)))
         raise OpError(

@@ -41,6 +41,12 @@ def plan_module(functions: Functions) -> dict[Operation, FunctionPlan]:
             inserted = plans[unit].inserted if unit in plans else {}
             plans[unit], analysis = _plan_function(unit, functions, inserted)
             revisions[unit] += _summarise(unit, plans[unit], analysis, functions)
+            # Returns that differ in their memory space need copies, now that the type is fixed.
+            casts = plans[unit].plan.casts.items()
+            if any(
+                memory_space(analysis.place(each).type) != memory_space(to) for each, to in casts
+            ):
+                return revise(unit)
         return revisions[unit]
 
     functions.calls.solve({}, revise, max)

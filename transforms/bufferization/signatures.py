@@ -19,6 +19,7 @@ from xdsl.utils.hints import isa
 from ...analysis.call_graph import CallGraph
 from ...analysis.tensor_uses import use_behind
 from ...dialects.layouts import any_layout_like, dense_like
+from ...interfaces import OpError
 from ...interfaces.bufferization import is_marked_writable, is_tensor
 from ...interfaces.calls import Attributes, argument_attributes, arguments_of, signature_of
 from ...interfaces.symbols import symbol_name
@@ -94,6 +95,10 @@ def declared_signature(
             else conversion != "identity-layout-map"
         )
         laid_out = _with_stated_layout(type_, stated, options)
+        is_indirect = options.converts_functions and function in calls.address_taken
+        if is_indirect and laid_out not in (None, converted(type_, is_any)):
+            message = f"an indirect call cannot know the layout of argument {at}"
+            raise OpError(function, message, f"remove '{LAYOUT}', or call the function directly")
         inputs.append(laid_out or converted(type_, is_any))
     infers = (
         function in calls.calls

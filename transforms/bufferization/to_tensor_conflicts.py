@@ -1,6 +1,7 @@
 """A tensor made of a memref stays in that memory only if nothing changes it while it is needed."""
 
 from bisect import bisect_left
+from functools import cached_property
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -86,11 +87,21 @@ class ToTensorConflicts:
                 loop = demand.repeating(point, start)
                 if (loop.start if loop else position) > end:
                     break
-                is_put_back = op.name == "bufferization.materialize_in_destination"
-                if is_put_back and op.operands[1] is memref and position == end and not loop:
+                if position == end and not loop and self._is_put_back(op, memref):
                     continue
             return Conflict("this op needs the memref while the tensor is in use", op)
         return None
+
+    def _is_put_back(self, op: Operation, memref: SSAValue) -> bool:
+        """Whether it copies a tensor to the memref. If that lies there, each element stays put."""
+        is_copy = op.name == "bufferization.materialize_in_destination" and op.operands[1] is memref
+        return is_copy and not self._has_strided_slices
+
+    @cached_property
+    def _has_strided_slices(self) -> bool:
+        """A slice with a negative stride can have all the elements, in another order."""
+        parts = (use.part for use in self._demand.uses.values() if use.part)
+        return not all(isinstance(n, int) and n > 0 for part in parts for n in part.strides)
 
     def _clashing_accesses(self, memref: SSAValue, scope: Scope, is_written: bool) -> list[_Access]:
         """Its writes and frees. If the tensor is written, also the ops that make more tensors."""
