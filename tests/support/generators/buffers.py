@@ -50,7 +50,15 @@ def random_passes(rng, available=PASSES):
 def trial_of(rng, text, passes, **more):
     inputs = [(None, rng.randrange(4)), (None, rng.randint(2, 3))]
     keeps_frees = not any("emit-deallocs=false" in each for each in passes)
-    trial = Trial(text, passes, inputs, REFUSALS, keeps_frees=keeps_frees, **more)
+    trial = Trial(
+        text,
+        passes,
+        inputs,
+        REFUSALS,
+        keeps_frees=keeps_frees,
+        options={"stub_externals": True},
+        **more,
+    )
     return replace(trial, text=repaired(trial))
 
 

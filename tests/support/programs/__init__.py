@@ -9,7 +9,7 @@ import random
 import re
 
 from ..writing import Statement, Value, declared, own_weights, typed
-from . import buffers, extents, hiding, regions, risks, transfers
+from . import buffers, extents, hiding, regions, risks, sweeps, textures, transfers
 from .branches import write_graph
 from .scope import Feature, Function, Program, Scope, Signature
 from .types import (
@@ -43,7 +43,7 @@ HIDING = (
 )
 HARD = (
     Feature.PUBLIC_CALLEES | Feature.INDIRECT_CALLS | Feature.ASYNC | Feature.LAUNCHES
-    | Feature.EXTENTS | Feature.RISKS
+    | Feature.EXTENTS | Feature.SWEEPS | Feature.RISKS
 )  # fmt: skip
 EVERYTHING = ~(Feature.MEM | HIDING | HARD)
 """That the native harness can run, on any input."""
@@ -102,6 +102,16 @@ STATEMENTS = [
     Statement(extents.other_memory_space, 0.7, Feature.EXTENTS),
     Statement(extents.odd_elements, 2, Feature.EXTENTS, nests=True),
     Statement(extents.maybe_empty, 0.7, Feature.EXTENTS),
+    Statement(transfers.call_external, 1.5, Feature.PUBLIC_CALLEES, where=in_sequence),
+    Statement(sweeps.linalg_sweep, 3, Feature.SWEEPS),
+    Statement(sweeps.loop_sweep, 3, Feature.SWEEPS),
+    Statement(sweeps.sizes_by_iteration, 3, Feature.SWEEPS),
+    Statement(textures.index_texture, 5, Feature.MEM | Feature.SWEEPS),
+    Statement(textures.global_texture, 1, Feature.MEM | Feature.SWEEPS),
+    Statement(textures.view_of_constant, 1, Feature.MEM | Feature.SWEEPS),
+    Statement(textures.copy_bytes, 2, Feature.MEM | Feature.SWEEPS),
+    Statement(risks.free_unless_retained, 2, Feature.RISKS),
+    Statement(risks.free_manually, 0.7, Feature.RISKS, nests=True),
     Statement(risks.free_any, 4, Feature.RISKS),
     Statement(risks.reallocate_any, 1, Feature.RISKS | Feature.REALLOC),
     Statement(risks.allocate_anywhere_on_stack, 1.5, Feature.RISKS | Feature.STACK),
@@ -163,7 +173,14 @@ def generate(seed, size=SIZE, features=EVERYTHING, target=TARGET):
 
 def needed_by(text):
     """The globals and helper functions that the text refers to, directly or not."""
-    helpers = [hiding.GLOBAL_TABLE, transfers.START_COPY, *re.split(r"\n(?=func|memref)", PRELUDE)]
+    helpers = [
+        hiding.GLOBAL_TABLE,
+        transfers.START_COPY,
+        transfers.EXTERNAL,
+        textures.CONSTANT,
+        textures.GLOBAL,
+        *re.split(r"\n(?=func|memref)", PRELUDE),
+    ]
     needed = []
     for helper in reversed(helpers):
         if re.search(rf"{re.search(r'@[a-z_]+', helper)[0]}\b", "\n".join([text, *needed])):

@@ -41,11 +41,11 @@ def hard_size(scope):
             return arith("addi", arith("muli", index, scope.index()), 4)
 
 
-def use_briefly(scope, kind, sizes="", op=None):
+def use_briefly(scope, kind, sizes="", op=None, at=None):
     """A new buffer, of which one element is written and read."""
     op = op or scope.rng.choice(["memref.alloc", "memref.alloc", "memref.alloca"])
     buffer = Value(scope.define(f"{op}({sizes}) : {kind}"), kind)
-    place = f"{buffer.name}[{scope.constant(0)}] : {kind}"
+    place = f"{buffer.name}[{at or scope.constant(0)}] : {kind}"
     scope.emit(f"memref.store {scope.number()}, {place}")
     scope.observe(scope.define(f"memref.load {place}"))
     if op == "memref.alloc" and scope.chance(0.5):

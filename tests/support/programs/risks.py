@@ -1,6 +1,6 @@
 """Statements that are right only if the buffers that they happen to get allow it."""
 
-from ..writing import Value, names, typed
+from ..writing import Value, assigned, names, typed
 from .buffers import allocatable_type
 from .types import DYNAMIC, MEM_VIEWS, PLAIN, STRIDED, UNRANKED, WINDOW
 
@@ -63,3 +63,24 @@ def assume_layout(scope):
     layout = scope.rng.choice(["[1]", "[2], offset: 1", "[3], offset: 5", "[1], offset: 1"])
     kind = f"memref<?xi32, strided<{layout}>>"
     scope.emit_risky(f"{scope.name()} = memref.cast {typed([buffer])} to {kind}")
+
+
+def free_unless_retained(scope):
+    """As MLIR's ownership pass does it."""
+    owned, retained = (
+        [scope.buffer(PLAIN) for _ in range(scope.rng.randint(n, 2))] for n in (1, 0)
+    )
+    conditions = ", ".join(scope.condition() for _ in owned)
+    flags = scope.values(["i1"] * len(retained))
+    op = f"bufferization.dealloc ({typed(owned)}) if ({conditions})"
+    scope.emit_risky(f"{assigned(flags)}{op}" + f" retain ({typed(retained)})" * bool(retained))
+    scope.buffers[:] = [each for each in scope.buffers if each not in owned or each in retained]
+
+
+def free_manually(scope, size):
+    """The pass must leave it alone, so the program frees it."""
+    op = f"memref.alloc() {{bufferization.manual_deallocation}} : {PLAIN}"
+    buffer = scope.fill(Value(scope.define(op), PLAIN))
+    scope.write_statements(size)
+    scope.read(buffer)
+    scope.emit(f"memref.dealloc {typed([buffer])}")

@@ -61,6 +61,8 @@ class Feature(Flag):
     LAUNCHES = auto()
     EXTENTS = auto()
     """Sizes that are hard to bound, huge buffers that are never made, and odd layouts."""
+    SWEEPS = auto()
+    """Loops over elements, and with the mem dialect, upstream ops on textures."""
     RISKS = auto()
     """Any buffer may be freed, stored, reallocated or on the stack. It needs `repair.repaired`."""
 

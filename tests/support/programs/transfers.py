@@ -11,6 +11,15 @@ func.func private @start_copy(%to: {PLAIN}, %from: {PLAIN}, %after: {TOKEN}) -> 
 }}"""
 
 
+EXTERNAL = f"func.func private @external({PLAIN}) -> {PLAIN}"
+
+
+def call_external(scope):
+    """The simulator stands in for it, and returns a new buffer."""
+    op = f"func.call @external({scope.buffer(PLAIN).name}) : ({PLAIN}) -> {PLAIN}"
+    scope.receive([Value(scope.define(op), PLAIN)])
+
+
 def start_copy(scope, target, token):
     """From a buffer that has no other use."""
     buffers = names([target, scope.allocate(PLAIN)])
