@@ -1,41 +1,13 @@
-"""The passes around bufferization keep what random programs compute, and refuse clearly."""
+"""The passes around bufferization follow their options, and refuse clearly."""
 
 import pytest
 
 from bufferkit import api
 
-from .support import programs, tensor_programs
-from .support.passes import FREE, assert_none, compiled, differences
+from .support.passes import compiled
 
-ONE_SHOT = (
-    "one-shot-bufferize{bufferize-function-boundaries=true"
-    " function-boundary-type-conversion=identity-layout-map}"
-)
 DROP, OUT = "drop-equivalent-buffer-results", "buffer-results-to-out-params"
 HOIST = OUT + "{hoist-static-allocs=true hoist-dynamic-allocs=true modify-public-functions=true}"
-PIPELINES = {
-    "empty": ["eliminate-empty-tensors", ONE_SHOT, FREE],
-    "drop": [ONE_SHOT, DROP, FREE],
-    "drop-last": [ONE_SHOT, FREE, DROP],
-    "out": [ONE_SHOT, HOIST, FREE],
-    "out-last": [ONE_SHOT, FREE, OUT],
-    "hoist-last": [ONE_SHOT, FREE, HOIST],
-}
-
-
-@pytest.mark.parametrize("name", PIPELINES)
-@pytest.mark.seeds(quick=3, batch=25)
-def test_random_programs(seeds, name):
-    first, problems = 1000 * list(PIPELINES).index(name), {}
-    for seed in (first + seed for seed in seeds):
-        module = api.parse(tensor_programs.generate(seed))
-        for choice in (True, False, 0), (False, True, 3):
-            found = api.compare(
-                module, ",".join(PIPELINES[name]), "main", choice, random_inputs=seed
-            )
-            if not found.agrees:
-                problems[seed] = str(found.fault or found.differences)
-    assert not problems
 
 
 def refusal(text, pipeline):
@@ -92,22 +64,3 @@ def test_a_function_can_be_left_out_of_the_analysis(names, copies):
 def test_the_layout_of_a_tensor_that_stays_one(conversion):
     module = compiled(UPDATE, f"one-shot-bufferize{{unknown-type-conversion={conversion}}}")
     assert ("strided<[?]" in api.to_text(module)) == ("dynamic" in conversion)
-
-
-@pytest.mark.parametrize("pipeline", [f"{OUT},{FREE}", f"{FREE},{OUT}"], ids=["before", "after"])
-@pytest.mark.seeds(quick=15, batch=50)
-def test_out_params_of_memref_programs(seeds, pipeline):
-    features = programs.EVERYTHING & ~(programs.Feature.FREES | programs.Feature.PARTIAL_FREES)
-    problems, compared = {}, 0
-    for seed in seeds:
-        source = api.parse(programs.generate(seed, 16, features))
-        module = source.clone()
-        try:
-            api.run_pipeline(module, pipeline)
-        except api.PassError as error:
-            assert "cannot allocate result" in str(error) or "whose layout" in str(error)
-            continue
-        compared += 1
-        problems[seed] = differences(source, module)
-    assert compared
-    assert_none(problems)

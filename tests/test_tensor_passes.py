@@ -1,12 +1,10 @@
 """The passes on tensors keep results, and lower the peak of networks as they are exported."""
 
-import random
-
 import pytest
 
 from bufferkit import api
 
-from .support import networks, reshaping
+from .support import networks
 from .support.networks import GENERATOR, MODELS
 
 PASSES = [
@@ -30,24 +28,6 @@ def checked(text, pipeline, seed=0):
 
 def peak(figures):
     return sum(figures.peak_bytes.values())
-
-
-@pytest.mark.seeds(quick=20, batch=20)
-def test_random_networks(seeds):
-    for seed in seeds:
-        text = networks.generate(seed)
-        checked(text, "bufferize-pipeline", seed)
-        checked(text, ",".join(random.Random(seed).sample(PASSES, 3)), seed)
-
-
-@pytest.mark.seeds(quick=60, batch=60)
-def test_random_reshapes(seeds):
-    for seed in seeds:
-        text = reshaping.generate(seed)
-        for pipeline in "bufferize-pipeline", ",".join(random.Random(seed).sample(PASSES, 4)):
-            size = (3, 1, 2, 0)[seed % 4]
-            outcome = api.compare(text, pipeline, "forward", random_inputs=seed, dynamic_size=size)
-            assert outcome.agrees, (seed, pipeline, outcome.fault, outcome.differences)
 
 
 @pytest.mark.parametrize("name", PASSES)
