@@ -47,23 +47,29 @@ class MergeSharedMemory(ModulePass):
                 raise layouts.overflow(best, self.capacity)
             chosen[at] = best
         _apply(memories, chosen)
-        for memory in find_shared_memory(op) if self.capacity is not None else ():
-            _check_at_launch(memory, self.capacity or 0)
+        if self.capacity is not None:
+            check_run_time_sizes(op, self.capacity)
         ThreadSync(warp_size=self.warp_size).apply(ctx, op)
 
 
-def _check_at_launch(memory: SharedMemory, capacity: int) -> None:
-    """Count the sizes that only the run decides."""
-    for op in memory.unbounded:
-        message = "cannot count this buffer towards the capacity, since nothing bounds its size"
-        raise OpError(op, message, "bound the size, or make it a product of the kernel's arguments")
-    room = min(capacity - memory.bytes + memory.dynamic_end, (1 << 31) - 1)
-    for launch in memory.kernel.launches:
-        if isinstance(size := dynamic_bytes(launch), SSAValue) and constant_int(size) is None:
-            ops = LocatedOps(launch.location)
-            message = StringAttr(f"this launch needs over {capacity} bytes of shared memory")
-            ops.add("cf.assert", [ops.compare("ule", size, ops.constant(room, i32))], msg=message)
-            Rewriter.insert_op(ops, InsertPoint.before(launch))
+def check_run_time_sizes(module: ModuleOp, capacity: int) -> None:
+    """Make each launch assert that its dynamic shared memory fits beside the rest."""
+    message = StringAttr(f"this launch needs over {capacity} bytes of shared memory")
+    for memory in find_shared_memory(module):
+        if memory.unbounded:
+            raise OpError(
+                memory.unbounded[0],
+                "cannot count this buffer towards the capacity, since nothing bounds its size",
+                "bound the size, or make it a product of the kernel's arguments",
+            )
+        room = min(capacity - memory.bytes + memory.dynamic_end, (1 << 31) - 1)
+        for launch in memory.kernel.launches:
+            size, ops = dynamic_bytes(launch), LocatedOps(launch.location)
+            is_checked = launch.prev_op and launch.prev_op.get_attr_or_prop("msg") == message
+            if isinstance(size, SSAValue) and constant_int(size) is None and not is_checked:
+                fits = ops.compare("ule", size, ops.constant(room, i32))
+                ops.add("cf.assert", [fits], msg=message)
+                Rewriter.insert_op(ops, InsertPoint.before(launch))
 
 
 def fit_shared_memory(module: ModuleOp, stated_limit: int | None, warp_size: int | None) -> bool:

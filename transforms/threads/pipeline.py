@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...interfaces import OpError
-from ..storage.shared_merging import fit_shared_memory
+from ..storage.shared_merging import check_run_time_sizes, fit_shared_memory
 from .allreduce.lowering import LowerThreadAllreduce
 from .sync import ThreadSync
 
@@ -34,6 +34,8 @@ class KernelPipeline(ModulePass):
         self._synchronise(ctx, op)
         while fit_shared_memory(op, limit, self.warp_size):
             self._synchronise(ctx, op)
+        if limit is not None:
+            check_run_time_sizes(op, limit)
 
     def _synchronise(self, ctx: Context, op: ModuleOp) -> None:
         ThreadSync(self.scope, warp_size=self.warp_size).apply(ctx, op)

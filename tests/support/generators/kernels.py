@@ -6,7 +6,7 @@ from .. import divergence, kernel_programs
 from ..kernel_programs import EVERYTHING, MAX_N, Feature
 from ..trials import Trial
 
-SIZES = 1, 2, 2, 2, 3, 3, 3, 4, 4, 6, 10
+SIZES = 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7
 PIPELINES = (
     ["thread-sync"],
     ["thread-sync"],
@@ -16,11 +16,13 @@ PIPELINES = (
     ["merge-shared-memory", "thread-sync"],
     ["lower-thread-allreduce", "merge-shared-memory", "thread-sync"],
     ["kernel-pipeline"],
+    ["kernel-pipeline{warp-size=32 shared-memory-limit=2000}"],
     ["kernel-pipeline", "merge-shared-memory"],
     ["kernel-pipeline{shared-memory-limit=400}"],
 )
 REFUSALS = (
     "over its capacity",
+    "nothing bounds its size",
     "this loop needs a grid-wide barrier",
 )
 
@@ -30,7 +32,7 @@ def trial(seed, features, pipelines):
     text = kernel_programs.generate(seed, rng.choice(SIZES), features)
     inputs = [[None, None, None, n] for n in (rng.randint(0, 1), rng.randint(2, MAX_N))]
     passes = rng.choice(pipelines)
-    if "gpu.all_reduce" in text:
+    if "gpu.all_reduce" in text or "tir.thread_allreduce" in text:
         # Only its lowering makes all threads reach a reduction.
         passes = [*passes, "lower-thread-allreduce"]
     return Trial(text, passes, inputs, REFUSALS, lacks_barriers=True)

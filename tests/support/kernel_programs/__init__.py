@@ -24,10 +24,16 @@ QUASI_AFFINE = EVERYTHING & ~(
     Feature.UNKNOWN_SIZES | Feature.COUNTERS | Feature.BITS | Feature.DATA_DEPENDENT
     | Feature.CHOSEN_BUFFERS | Feature.CARRIED_INDICES | Feature.WHILE | Feature.BRANCHES
     | Feature.WRAPPING | Feature.STRIDES | Feature.ALIASED_ARGUMENTS | Feature.TABLES
-    | Feature.REDUCTIONS | Feature.LARGE_BLOCKS
+    | Feature.REDUCTIONS | Feature.LARGE_BLOCKS | Feature.RECURSION
 )  # fmt: skip
 """Addresses and guards are quasi-affine in the thread, `%n` and the counters of `for` loops."""
-IN_SOURCE = EVERYTHING & ~(Feature.TABLES | Feature.PARALLEL | Feature.LARGE_BLOCKS)
+IN_SOURCE = EVERYTHING & ~(
+    Feature.TABLES
+    | Feature.PARALLEL
+    | Feature.LARGE_BLOCKS
+    | Feature.SIZED_BUFFERS
+    | Feature.RECURSION
+)
 """What CUDA and OpenCL source can express, and every device can launch."""
 SIZE = 10
 LARGE_BLOCKS = [(1100, 1, 1), (2, 520, 1)]
@@ -46,7 +52,7 @@ def in_kernel(scope):
 
 
 STATEMENTS = [
-    Statement(accesses.begin_life, 2, where=lambda scope: at_top(scope) and not scope.divergent),
+    Statement(accesses.begin_life, 2, where=lambda scope: not scope.divergent),
     Statement(accesses.read, 6),
     Statement(accesses.write, 4),
     Statement(accesses.update, 1),
@@ -58,6 +64,9 @@ STATEMENTS = [
     Statement(accesses.copy, 1.5, Feature.COPIES),
     Statement(accesses.view, 2, Feature.VIEWS),
     Statement(accesses.select, 2, Feature.CHOSEN_BUFFERS),
+    Statement(accesses.queued_copy, 2, Feature.QUEUES, where=in_kernel),
+    Statement(accesses.measure, 0.5, Feature.VIEWS),
+    Statement(control.recursive_reads, 1, Feature.RECURSION, where=in_kernel),
     Statement(accesses.mark, 2),
     Statement(accesses.shift, 0.7, Feature.COPIES),
     Statement(accesses.overlapping_rows, 2, Feature.STRIDES),
@@ -82,6 +91,7 @@ CHANCES = {
     **dict.fromkeys((Feature.LAUNCH, Feature.GRID, Feature.UNKNOWN_SIZES, Feature.BRANCHES), 0.2),
     **dict.fromkeys((Feature.BARRIERS, Feature.FUNC_KERNEL, Feature.ALIASED_ARGUMENTS), 0.2),
     **dict.fromkeys((Feature.TABLES, Feature.REDUCTIONS, Feature.STRIDES), 0.3),
+    **dict.fromkeys((Feature.SIZED_BUFFERS, Feature.QUEUES, Feature.RECURSION), 0.3),
     Feature.LARGE_BLOCKS: 0.02,
     Feature.ACROSS_BLOCKS: 1,
 }

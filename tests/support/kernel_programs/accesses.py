@@ -40,7 +40,7 @@ def begin_life(scope):
     """Initialise a new shared buffer, perhaps in the bytes of one that is no longer used."""
     kernel = scope.kernel
     shared = sorted({root for each in scope.buffers if each.space for root in each.roots})
-    if len(shared) >= MOST_LIVE or (shared and scope.chance(0.4)):
+    if scope.depth == 0 and (len(shared) >= MOST_LIVE or (shared and scope.chance(0.4))):
         dead = scope.rng.choice(shared)
         scope.buffers = [buffer for buffer in scope.buffers if dead not in buffer.roots]
         kernel.dynamic_ends.pop(dead, None)
@@ -75,7 +75,18 @@ def allocate(scope, buffer):
     stated = f"{{alignment = {buffer.alignment}}}" if buffer.alignment else ""
     if scope.chance(0.1):
         scope.define(f"memref.alloc() : memref<0xi64, {SPACE}>")
-    if scope.chance(0.3):
+    if scope.has(Feature.SIZED_BUFFERS) and scope.chance(0.4):
+        # A size that only the run decides, with a bound or without.
+        sized, raw = scope.name(), replace(buffer, length="?")
+        size = scope.arith(
+            "addi", scope.arith("minui", "%n", 9) if scope.chance(0.5) else "%n", buffer.length
+        )
+        scope.emit(f"{sized} = memref.alloc({size}) {stated} : {raw.type}")
+        scope.emit(
+            f"{buffer} = memref.subview {sized}[0] [{buffer.length}] [1]"
+            f" : {raw.type} to {buffer.type}"
+        )
+    elif scope.chance(0.3):
         symbol = f"@{buffer.name[1:]}"
         declared = f'memref.global "private" {symbol} : {buffer.type} = uninitialized {stated}'
         scope.kernel.globals.append(declared)
@@ -141,8 +152,43 @@ def read_other_blocks(scope):
 
 
 def reduce(scope):
-    kind = scope.rng.choice(["add", "xor", "maxsi", "minui"])
-    scope.observe(scope.define(f"gpu.all_reduce {kind} {scope.sum} {{}} : (i32) -> i32"))
+    if scope.chance(0.5):
+        kind = scope.rng.choice(["add", "xor", "maxsi", "minui"])
+        scope.observe(scope.define(f"gpu.all_reduce {kind} {scope.sum} {{}} : (i32) -> i32"))
+        return
+    axes = ", ".join(sorted(scope.rng.sample("xyz", scope.rng.randint(1, 3))))
+    guard = f"if {condition(scope, False, 0)}" if scope.chance(0.3) else ""
+    a, b, both = scope.name(), scope.name(), scope.name()
+    scope.observe(
+        scope.define(
+            f"tir.thread_allreduce({scope.sum} : i32) over [{axes}]"
+            f" identity({scope.constant(0, 'i32')}) {guard} {{ ^body({a}: i32, {b}: i32):"
+            f" {both} = arith.addi {a}, {b} : i32 tir.yield {both} : i32 }}"
+        )
+    )
+
+
+def queued_copy(scope):
+    """Something else may be read while the copy is in flight."""
+    target = pick(scope, lambda b: is_plain(b) and b.space and b.uniform and b.element == "i32")
+    if target is None:
+        return
+    source, at = scope.global_type(1), own_index(scope, target.length)
+    scope.emit(f"tir.async_copy %in[%id] to {target}[{at}] : {source} to {target.type}")
+    scope.emit("tir.async_commit")
+    if other := pick(scope, lambda each: not each.roots & target.roots):
+        scope.observe(load(scope, other, scope.thread))
+    scope.emit("tir.async_wait 0")
+
+
+def measure(scope):
+    """An index from a buffer's size, which a cast has hidden."""
+    if buffer := pick(scope, is_plain):
+        hidden = replace(buffer, length="?")
+        name = scope.define(f"memref.cast {buffer} : {buffer.type} to {hidden.type}")
+        size = scope.define(f"memref.dim {name}, {scope.constant(0)} : {hidden.type}")
+        last = scope.arith("subi", scope.arith("subi", size, 1), scope.thread)
+        scope.observe(load(scope, replace(hidden, name=name), last))
 
 
 def write_by_one_thread(scope):
@@ -292,7 +338,12 @@ def view(scope):
         matrix = replace(matrix, layout=f"strided<[1, {rows}]>")
         shape = f"offset: [0], sizes: [{rows}, {columns}], strides: [1, {rows}]"
         how = f"reinterpret_cast {buffer} to {shape} : {buffer.type} to"
-    scope.buffers.append(replace(matrix, name=scope.define(f"memref.{how} {matrix.type}")))
+    matrix = replace(matrix, name=scope.define(f"memref.{how} {matrix.type}"))
+    if not matrix.layout and scope.chance(0.4):
+        turned = replace(matrix, columns=rows, layout=f"strided<[1, {columns}]>")
+        how = f"transpose {matrix} (i, j) -> (j, i) : {matrix.type} to {turned.type}"
+        matrix = replace(turned, name=scope.define(f"memref.{how}"))
+    scope.buffers.append(matrix)
 
 
 def twins(scope):

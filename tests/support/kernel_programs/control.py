@@ -30,6 +30,11 @@ def identify(scope):
         width, height = (scope.define(f"gpu.block_dim {axis}") for axis in "xy")
     row = scope.arith("addi", scope.arith("muli", "%tz", height), "%ty")
     scope.emit(f"%t = arith.addi {scope.arith('muli', row, width)}, %tx : index")
+    if scope.chance(0.1):
+        name, most = scope.rng.choice(
+            [("global_id x", scope.kernel.blocks * scope.kernel.block[0] - 1), ("lane_id", 31)]
+        )
+        scope.indices.append(Index(scope.define(f"gpu.{name}"), most, False))
     scope.indices.append(Index("%n", MAX_N, True))
 
 
@@ -89,13 +94,46 @@ def parallel_reads(scope):
     body = scope.nested(uniform=False)
     body.indices.append(Index(variable, 1, True))
     value = load(body, buffer, any_index(body, buffer.length, depth=1))
-    scope.emit(
-        f'{name} = affine.parallel ({variable}) = (0) to (2) reduce ("addi") -> i32 {{',
-        *body.lines,
-        f"affine.yield {value} : i32",
-        "}",
+    if scope.chance(0.5):
+        head = f'{name} = affine.parallel ({variable}) = (0) to (2) reduce ("addi") -> i32 {{'
+        scope.emit(head, *body.lines, f"affine.yield {value} : i32", "}")
+        scope.observe(name)
+        return
+    body.store_private(SUM, body.arith("addi", body.load_private(SUM), value, "i32"))
+    zero, one = scope.constant(0), scope.constant(1)
+    loop = scope.rng.choice(
+        [f"forall ({variable}) in (1)", f"parallel ({variable}) = ({zero}) to ({one}) step ({one})"]
     )
-    scope.observe(name)
+    scope.emit(f"scf.{loop} {{", *body.lines, "}")
+
+
+def recursive_reads(scope):
+    """Nor can one stand in a recursion. This one sums the first elements of a buffer."""
+    if (
+        buffer := accesses.pick(scope, lambda b: accesses.is_plain(b) and b.element == "i32")
+    ) is None:
+        return
+    types, functions = f"({buffer.type}, index) -> i32", scope.kernel.functions
+    if types not in functions:
+        name = scope.name("@sum")
+        text = f"""func.func private {name}(%buffer: {buffer.type}, %last: index) -> i32 {{
+          %zero = arith.constant 0 : index
+          %one = arith.constant 1 : index
+          %x = memref.load %buffer[%last] : {buffer.type}
+          %has_more = arith.cmpi sgt, %last, %zero : index
+          %total = scf.if %has_more -> i32 {{
+            %before = arith.subi %last, %one : index
+            %rest = func.call {name}(%buffer, %before) : {types}
+            %both = arith.addi %x, %rest : i32
+            scf.yield %both : i32
+          }} else {{
+            scf.yield %x : i32
+          }}
+          return %total : i32
+        }}"""
+        functions[types] = name, text
+    last = any_index(scope, 3, scope.chance(0.5), 0)
+    scope.observe(scope.define(f"func.call {functions[types][0]}({buffer}, {last}) : {types}"))
 
 
 def typed_loop(scope, size):
@@ -322,7 +360,13 @@ def call(scope, size):
 def diamond(scope, size):
     test = condition(scope, not scope.has(Feature.DIVERGENT_BRANCHES) or scope.chance(0.4))
     *labels, join = (scope.name("^b") for _ in range(3))
-    scope.emit(f"cf.cond_br {test}, {joined(labels)}")
+    if scope.chance(0.3):
+        flag = scope.cast("extui", test, "i1", "i32")
+        scope.emit(
+            f"cf.switch {flag} : i32, [default: {labels[1]}, 1: {labels[0]}, 7: {labels[1]}]"
+        )
+    else:
+        scope.emit(f"cf.cond_br {test}, {joined(labels)}")
     for label, share in zip(labels, halves(size), strict=True):
         arm = scope.nested(test.uniform)
         arm.fill(share)
