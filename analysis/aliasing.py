@@ -37,6 +37,7 @@ from .roots import (
     Returned,
     ReturnsArgument,
     Root,
+    followers_among,
     owner_op,
     sources,
 )
@@ -196,6 +197,11 @@ class UnitAliasing:
 
     def of(self, value: SSAValue | None) -> Reference:
         return NOTHING if value is None else self._references.get(value, NOTHING)
+
+    @cached_property
+    def followers(self) -> dict[Root, list[Root]]:
+        """For each root, those that may be it, one step away."""
+        return followers_among(self.roots)
 
     @cached_property
     def returned(self) -> dict[Root, None]:

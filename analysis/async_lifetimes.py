@@ -4,7 +4,7 @@ These are asynchronous ops until their token is waited for, transfers until thei
 with unknown effects until the last such op of their block.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -35,12 +35,19 @@ class _Pending(NamedTuple):
 class AsyncLifetimes:
     """Each field has an entry for each function."""
 
-    def __init__(self, aliasing: Aliasing) -> None:
+    def __init__(
+        self, aliasing: Aliasing, is_free: Callable[[Operation], object] = lambda op: False
+    ) -> None:
+        """`is_free` tells the ops without interfaces that some allocator builds as its free."""
         self._aliasing = aliasing
         self.tokens = {op: AsyncUses(unit) for op, unit in aliasing.units.items()}
         self.transfers = find_transfers(aliasing)
         self.uses = {
-            op: [*self.tokens[op].uses, *self.transfers[op].uses, *_uses_by_unknown_ops(unit)]
+            op: [
+                *self.tokens[op].uses,
+                *self.transfers[op].uses,
+                *_uses_by_unknown_ops(unit, is_free),
+            ]
             for op, unit in aliasing.units.items()
         }
         """The points until which roots are in use."""
@@ -75,12 +82,17 @@ class AsyncLifetimes:
             yield from (root for value in values for root in unit.of(value).roots)
 
 
-def _uses_by_unknown_ops(unit: UnitAliasing) -> Iterator[tuple[Point, Root]]:
+def _uses_by_unknown_ops(
+    unit: UnitAliasing, is_free: Callable[[Operation], object]
+) -> Iterator[tuple[Point, Root]]:
+    def is_unknown(op: Operation) -> bool:
+        return has_unknown_effects(op) and not is_free(op)
+
     @cache
     def last_unknown_op(block: Block) -> Operation:
-        return next(filter(has_unknown_effects, reversed(block.ops)))
+        return next(filter(is_unknown, reversed(block.ops)))
 
-    for op in filter(has_unknown_effects, unit.flow.users):
+    for op in filter(is_unknown, unit.flow.users):
         assert op.parent is not None
         end = unit.graph.points[last_unknown_op(op.parent)]
         if end != unit.graph.points[op] and end.node.index >= 0:

@@ -13,7 +13,7 @@ from ..dialects.layouts import layout_of
 from ..dialects.sizes import MALLOC_ALIGNMENT, element_alignment, element_bytes
 from ..dialects.spaces import GLOBAL, space_of
 from ..dialects.target import Target
-from ..dialects.textures import is_texture
+from ..dialects.textures import is_texture, physical_bytes
 from ..interfaces import (
     AllocationOpInterface,
     LaunchOpInterface,
@@ -58,6 +58,8 @@ def most_bytes(
 ) -> int | None:
     """An upper bound of what an allocation takes, with its own dynamic sizes or with others."""
     op = buffer.op if isinstance(buffer, OpResult) else None
+    if op is not None and is_texture(buffer.type):
+        return physical_bytes(buffer.type, Target.of(op))
     if op is not None and (model := AllocationOpInterface.of(op)):
         if (needs := model.arena_needs(op)) is not None and needs.bytes is not None:
             return needs.bytes

@@ -167,6 +167,18 @@ class CallGraph:
     def recursive(self) -> set[Operation]:
         return {unit for group, is_recursive in self.bottom_up if is_recursive for unit in group}
 
+    def is_recursive_call(self, call: Operation) -> bool:
+        """Whether the callee may come back to the function that `call` is in."""
+        return self.target[call] in self._recursive_targets.get(self.caller[call], ())
+
+    @cached_property
+    def _recursive_targets(self) -> dict[Operation, frozenset[CallTarget]]:
+        found: dict[Operation, frozenset[CallTarget]] = {}
+        for group in (group for group, is_recursive in self.bottom_up if is_recursive):
+            targets = frozenset(each for unit in group for each in self.targets_with[unit])
+            found |= dict.fromkeys(group, targets)
+        return found
+
     def solve(
         self,
         summaries: dict[CallTarget, Summary],

@@ -137,12 +137,18 @@ def sources(root: Root) -> list[Root]:
     return [link.root for link in root.links()]
 
 
-def descendants(roots: Iterable[Root], ancestors: Iterable[Root]) -> dict[Root, None]:
-    """The `ancestors`, and those of `roots` that may be one of them."""
+def followers_among(roots: Iterable[Root]) -> dict[Root, list[Root]]:
+    """The reverse of `sources`."""
     followers: dict[Root, list[Root]] = {}
     for root in roots:
         for source in sources(root):
             followers.setdefault(source, []).append(root)
+    return followers
+
+
+def descendants(roots: Iterable[Root], ancestors: Iterable[Root]) -> dict[Root, None]:
+    """The `ancestors`, and those of `roots` that may be one of them."""
+    followers = followers_among(roots)
     return reachable(ancestors, lambda root: followers.get(root, ()))
 
 

@@ -5,8 +5,8 @@ from xdsl.ir import Operation
 
 from bufferkit import api
 from bufferkit.analysis.control_flow import FlowGraph
+from bufferkit.analysis.execution import dominators_of
 from bufferkit.analysis.loops import LoopNest
-from bufferkit.transforms.storage.lifting import dominators_of
 from tests.support.outside import ProgramFailed
 
 from .harness import mlir_opt

@@ -97,7 +97,13 @@ class Ops(list[Operation]):
         return self.constant(size) if isinstance(size, int) else size
 
     def as_index(self, value: SSAValue) -> SSAValue:
-        return value if value.type == INDEX else self.value("arith.index_cast", [value], INDEX)
+        return self.converted(value, INDEX)
+
+    def converted(self, integer: SSAValue, type_: Attribute) -> SSAValue:
+        """To or from an index, if its type is another."""
+        return (
+            integer if integer.type == type_ else self.value("arith.index_cast", [integer], type_)
+        )
 
     def binary(self, name: str, left: SSAValue, right: SSAValue) -> SSAValue:
         return self.value(f"arith.{name}", [left, right], left.type)

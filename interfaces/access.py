@@ -58,3 +58,8 @@ class MemoryAccessOpInterface(OpInterface, ABC):
     def build_unregister(self, op: Operation) -> Sequence[Operation]:
         """Ops that end those registrations, which must happen before a buffer is freed."""
         return ()
+
+
+def registered_by(op: Operation) -> Sequence[SSAValue]:
+    model = MemoryAccessOpInterface.of(op)
+    return model.registered(op) if model else ()

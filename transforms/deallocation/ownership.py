@@ -14,6 +14,7 @@ from ...analysis.control_flow import Edge
 from ...analysis.stores import is_table
 from ...analysis.value_flow import takes_address
 from ...interfaces import FunctionOpInterface, TokenKind
+from ...interfaces.access import registered_by
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.calls import result_attributes, set_result_attributes
 from ...interfaces.walking import walk
@@ -26,7 +27,7 @@ from .lowering import LowerDeallocations
 from .origins import DEFAULT_ALLOCATOR, Origins
 from .plan import Plan, plan_ownership
 from .private_calls import make_calls_private
-from .registrations import add_unregisters, registered_by
+from .registrations import add_unregisters
 from .stored_buffers import plan_stored_buffers
 from .stored_frees import FreeStoredBuffers
 

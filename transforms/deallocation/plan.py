@@ -96,7 +96,7 @@ class _Planner:
         self._origins, self._relevance = origins, relevance
         self._aliasing = aliasing = origins.aliasing
         self._releases = Releases(origins, _locality_prover(origins))
-        self._async = AsyncLifetimes(aliasing)
+        self._async = AsyncLifetimes(aliasing, origins.freed_by)
         liveness = [self._liveness(unit) for unit in aliasing.units.values()]
         self._sharing = Sharing(aliasing, liveness)
         releases = [each for found in self._releases.of_unit.values() for each in found]

@@ -8,14 +8,10 @@ from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import union
 from ...analysis.roots import owner_op
 from ...interfaces import MemoryAccessOpInterface, OpError, op_name
+from ...interfaces.access import registered_by
 from ..rewriting import insert
 from .origins import Origins
 from .use_ranges import UseRange, definitions_and_uses
-
-
-def registered_by(op: Operation) -> list[SSAValue]:
-    model = MemoryAccessOpInterface.of(op)
-    return list(model.registered(op)) if model else []
 
 
 def add_unregisters(origins: Origins) -> None:

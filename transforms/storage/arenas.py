@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import lcm
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, NoneAttr, StringAttr, i8
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StringAttr, i8
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.utils.hints import isa
 
 from ...analysis import packing
 from ...analysis.allocators import discard
+from ...analysis.buffer_info import Alignments
 from ...analysis.control_flow import Point, Scope
-from ...dialects.sizes import element_bytes
+from ...analysis.execution import Condition
 from ...dialects.spaces import GLOBAL, SHARED, WARP, space_name, space_of
 from ...interfaces import FunctionOpInterface, OpError, op_name
 from ...interfaces.branching import SEGMENT_SIZES
+from .arena_placement import ArenaPlacer, Member
+from .capacities import Holding, check_capacities, overflow
+from .hoist_points import HoistPoint
 from .in_place import successors
 from .lifetimes import Buffer, Lifetimes, UnitLifetimes
-from .sizes import Extent, Extents
+from .pressure import Pressure
+from .sizes import MAX_BOUND, Extent, Extents
 
-_MAX_NOTES = 20
+_MAX_BYTES = 1 << 48
+"""No address space holds more, and sums of such sizes would overflow an index."""
 
 
 @dataclass(eq=False)
@@ -48,6 +53,17 @@ class Arena:
     """Its size and its offsets are multiplied by these."""
     slots: list[Slot] = field(default_factory=list[Slot])
     is_argument: bool = False
+    home: HoistPoint | None = None
+    """Where it is allocated, unless it is an argument."""
+    conditions: Sequence[Condition] = ()
+    """Under which it is allocated there."""
+
+    @property
+    def is_built(self) -> bool:
+        """A buffer that is alone in its arena stays as it is."""
+        return bool(
+            self.is_argument or self.slots[0].call or self.slots[1:] or self.slots[0].buffers[1:]
+        )
 
     @property
     def items(self) -> list[packing.Item]:
@@ -78,7 +94,20 @@ def plan_arenas(
 ) -> list[Arena]:
     """Callees come first. A capacity under None is for any space that has none of its own."""
     planner = _Planner(lifetimes, effort, capacities or {}, as_arguments)
-    return [arena for unit in lifetimes.units.values() for arena in planner.plan(unit)]
+    arenas = [arena for unit in lifetimes.units.values() for arena in planner.plan(unit)]
+    if capacities:
+        built = [arena for arena in arenas if arena.is_built and not arena.factors]
+        planned = {op for arena in built for slot in arena.slots for op in slot.ops}
+        check_capacities(lifetimes, list(map(_holding, built)), planned, capacities)
+    return arenas
+
+
+def _holding(arena: Arena) -> Holding:
+    unit, last = arena.unit, max(item.upper for item in arena.items) - 1
+    first = unit.loops.position(arena.home.point) if arena.home else 0
+    last = unit.end_of_use(last, first) if arena.home else 1 << 62
+    item = packing.Item(first, last + 1, arena.size)
+    return Holding(arena.scope, arena.space, item, arena.like.op, arena.is_argument)
 
 
 class _Planner:
@@ -91,7 +120,8 @@ class _Planner:
     ) -> None:
         self._calls, self._effort = lifetimes.calls, effort
         self._capacities, self._as_arguments = capacities, as_arguments
-        self._extents = Extents()
+        self._extents, self._pressure = Extents(), Pressure(lifetimes)
+        self._alignments = lifetimes.alignments
         self._workspaces: dict[Operation, list[Arena]] = {}
         self._resizable: dict[Hashable, bool] = {}
 
@@ -99,7 +129,7 @@ class _Planner:
         arenas: dict[Hashable, Arena] = {}
         members: dict[Arena, dict[Buffer, Extent]] = {}
         for buffer in unit.buffers:
-            if (extent := self._extent(buffer)) is not None:
+            if (extent := self._extent(unit, buffer)) is not None:
                 scope = buffer.root.point.node.scope
                 # A size that only the run decides may be out of the question outside its block.
                 key = (
@@ -111,7 +141,7 @@ class _Planner:
                 arena = arenas.setdefault(key, Arena(unit, scope, buffer, extent.factors))
                 members.setdefault(arena, {})[buffer] = extent
         for arena, extents in members.items():
-            arena.slots += _slots(unit, extents)
+            arena.slots += _slots(unit, extents, self._alignments)
         for call in self._calls.calls[unit.graph.unit]:
             point, callee = unit.graph.points.get(call), self._calls.callee.get(call)
             for needed in self._workspaces.get(callee, ()) if callee else ():
@@ -127,32 +157,53 @@ class _Planner:
                         packing.Item(at, at + 1, needed.size, needed.alignment), [], (call, needed)
                     )
                 )
-        plan = [arena for arena in arenas.values() if not arena.factors]
-        rivals: dict[Hashable, list[Arena]] = {}
-        for arena in (each for each in arenas.values() if each.factors):
-            rivals.setdefault((arena.like.op.parent, arena.space), []).append(arena)
-        for group in rivals.values():
+        plan: list[Arena] = []
+        dynamic: dict[Hashable, list[Arena]] = {}
+        placer = ArenaPlacer(unit, self._pressure)
+        for arena in arenas.values():
+            arena.is_argument = self._as_arguments and self._can_be_argument(arena)
+            if arena.factors:
+                dynamic.setdefault((arena.like.op.parent, arena.space), []).append(arena)
+            else:
+                plan.append(arena)
+        for group in dynamic.values():
             plan += self._split(group) if group[1:] else group
+        plan = [part for arena in plan for part in self._placed(arena, placer)]
         for arena in plan:
             self._pack(arena)
-            arena.is_argument = self._as_arguments and self._can_be_argument(arena)
         self._workspaces[unit.graph.unit] = [each for each in plan if each.is_argument]
         return plan
 
-    def _split(self, arenas: Sequence[Arena]) -> Iterator[Arena]:
-        from .rivalry import Rival, split  # It loads NumPy, which few programs need.
+    @staticmethod
+    def _placed(arena: Arena, placer: ArenaPlacer) -> Iterator[Arena]:
+        if arena.is_argument:
+            yield arena
+            return
+        members = [Member(slot.item, slot.ops) for slot in arena.slots]
+        needed = (*arena.factors, *_other_operands(arena.like))
+        for indices, home, conditions in placer.place(members, needed, bool(arena.factors)):
+            slots = [arena.slots[at] for at in indices]
+            like = slots[0].buffers[0] if slots[0].buffers and not arena.factors else arena.like
+            yield replace(arena, like=like, slots=slots, home=home, conditions=conditions)
 
-        parts = split([Rival(arena.items, len(arena.factors)) for arena in arenas])
+    def _split(self, arenas: Sequence[Arena]) -> Iterator[Arena]:
+        from .dynamic_arenas import DynamicArena, split  # It loads NumPy, which few programs need.
+
+        parts = split([DynamicArena(arena.items, len(arena.factors)) for arena in arenas])
         for arena, groups in zip(arenas, parts, strict=True):
             for group in groups:
                 slots = [arena.slots[at] for at in sorted(group)]
                 yield Arena(arena.unit, arena.scope, slots[0].buffers[0], arena.factors, slots)
 
-    def _extent(self, buffer: Buffer) -> Extent | None:
+    def _extent(self, unit: UnitLifetimes, buffer: Buffer) -> Extent | None:
         if buffer.is_fixed or buffer.is_carried or not buffer.is_on_heap:
             return None
         # Threads that reuse shared memory need barriers, which is merge-shared-memory's job.
-        if space_of(buffer.type) in (SHARED, WARP) or (extent := self._extents.of(buffer)) is None:
+        if space_of(buffer.type) in (SHARED, WARP):
+            return None
+        is_static = self._as_arguments or self._capacity(space_of(buffer.type)) is not None
+        extent = self._extents.of(buffer, MAX_BOUND if is_static else self._pressure.small(unit))
+        if extent is None or extent.bytes > _MAX_BYTES:
             return None
         key = _kind(buffer), bool(extent.factors)
         if key not in self._resizable:
@@ -162,10 +213,11 @@ class _Planner:
             discard([trial] if trial else [])
         return extent if self._resizable[key] else None
 
+    def _capacity(self, space: str) -> int | None:
+        return self._capacities.get(space, self._capacities.get(None))
+
     def _pack(self, arena: Arena) -> None:
-        capacity = (
-            None if arena.factors else self._capacities.get(arena.space, self._capacities.get(None))
-        )
+        capacity = None if arena.factors else self._capacity(arena.space)
         items = arena.items
         offsets = packing.pack(items, self._effort, capacity)
         packing.check(items, offsets)
@@ -194,32 +246,12 @@ class _Planner:
         return FunctionOpInterface.of(function) is not None
 
 
-def overflow(
-    space: str, size: int, capacity: int, items: Sequence[packing.Item], ops: Sequence[Operation]
-) -> OpError:
-    live = sorted(packing.live_at_peak(items), key=lambda at: -items[at].size)
-    notes = [(ops[at], f"{items[at].size:,} bytes are live here") for at in live[:_MAX_NOTES]]
-    more = [f"and {len(live) - _MAX_NOTES:,} smaller buffers"] * (len(live) > _MAX_NOTES)
-    peak = sum(items[at].size for at in live)
-    return OpError(
-        ops[max(live, key=lambda at: items[at].lower)],
-        f"{space} memory needs {size:,} bytes, over its capacity of {capacity:,}; "
-        f"{peak:,} are live at the peak",
-        *notes,
-        *more,
-    )
-
-
 def _other_operands(buffer: Buffer) -> tuple[SSAValue, ...]:
     """What an arena needs in order to be allocated and freed as the buffer is, such as a pool."""
     sizes = list(buffer.model.dynamic_sizes(buffer.op) or ())
     assert buffer.root.recipe is not None
     values = (*buffer.op.operands, *buffer.root.recipe.context)
     return tuple(dict.fromkeys(value for value in values if value not in sizes))
-
-
-def needed_values(arena: Arena) -> tuple[SSAValue, ...]:
-    return (*arena.factors, *_other_operands(arena.like))
 
 
 def _kind(buffer: Buffer) -> Hashable:
@@ -244,16 +276,9 @@ def _place(point: Point) -> Hashable:
     return point.node.scope, point.node.graph.wall(point)
 
 
-def _alignment(buffer: Buffer) -> int:
-    stated, element = (
-        buffer.op.get_attr_or_prop("alignment"),
-        element_bytes(buffer.type.element_type) or 1,
-    )
-    needed = buffer.needs.alignment if buffer.needs else 1
-    return lcm(element & -element, needed, stated.value.data if isa(stated, IntegerAttr) else 1)
-
-
-def _slots(unit: UnitLifetimes, extents: dict[Buffer, Extent]) -> Iterator[Slot]:
+def _slots(
+    unit: UnitLifetimes, extents: dict[Buffer, Extent], alignments: Alignments
+) -> Iterator[Slot]:
     following = successors(unit, list(extents))
     overwriting = set(following.values())
     for buffer in extents:
@@ -262,6 +287,7 @@ def _slots(unit: UnitLifetimes, extents: dict[Buffer, Extent]) -> Iterator[Slot]
         chain = [buffer]
         while chain[-1] in following:
             chain.append(following[chain[-1]])
-        size, alignment = max(extents[each].bytes for each in chain), lcm(*map(_alignment, chain))
+        size = max(extents[each].bytes for each in chain)
+        alignment = lcm(*(alignments.required(each.value) for each in chain))
         end = max(each.last for each in chain) + 1
         yield Slot(packing.Item(buffer.first, end, size, alignment), chain)

@@ -6,26 +6,29 @@ from itertools import islice
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import OpResult
 from xdsl.passes import ModulePass
 
 from ...analysis.allocators import discard
 from ...analysis.bounds import Bounds
+from ...analysis.buffer_info import most_bytes
 from ...analysis.control_flow import Node, Point
+from ...analysis.execution import dominators_of
 from ...analysis.graphs import components
-from ...analysis.integer_expressions import Comparison, Expression, definition
-from ...analysis.roots import Join, Root, sources
-from ...dialects.builders import constant_int
+from ...analysis.integer_expressions import Expression
+from ...analysis.roots import Join, Root
 from ...dialects.spaces import SHARED, WARP, space_of
-from ...interfaces import FunctionOpInterface, OpError, is_buffer
-from .ceilings import Home
-from .crowding import most_bytes
-from .lifetimes import Buffer, UnitLifetimes
-from .lifting import Lifter, dominators_of, stack_frame
-from .moves import Move, apply_moves, dynamic_sizes, is_movable
+from ...interfaces import FunctionOpInterface, OpError
+from ...interfaces.launch import is_inline_launch
+from .hoist_points import HoistPoint
+from .lifetimes import Buffer, Lifetimes, UnitLifetimes
+from .lifting import Lifter, stack_frame
+from .moves import Move, apply_moves, build_promoted, dynamic_sizes, is_movable, other_operands
+from .pressure import Pressure, Slack
 from .refreeing import analyse
 
-_MAX_INPUTS = 64
+_MOST_ON_STACK = 64 << 10
+"""The bytes that one function gains at most, which leaves a thread's usual stack room for many."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,9 @@ class BufferHoisting(ModulePass):
     name = "buffer-hoisting"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        units = analyse(ctx, op).units.values()
-        apply_moves(ctx, op, [move for unit in units for move in _hoists(unit)])
+        lifetimes = analyse(ctx, op)
+        pressure, units = Pressure(lifetimes), lifetimes.units.values()
+        apply_moves(ctx, op, [move for unit in units for move in _hoists(unit, pressure)])
 
 
 @dataclass(frozen=True)
@@ -53,31 +57,37 @@ class PromoteBuffersToStack(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if min(self.max_alloc_size_in_bytes, self.max_rank_of_allocated_memref) < 0:
             raise OpError(op, f"the limits of {self.name} must be 0 or more")
-        units = analyse(ctx, op).units.values()
-        apply_moves(ctx, op, [move for unit in units for move in self._promotions(unit)])
+        apply_moves(ctx, op, list(self._promotions(analyse(ctx, op))))
 
-    def _promotions(self, unit: UnitLifetimes) -> Iterator[Move]:
-        bounds, reach = Bounds(), _reach(unit)
-        lifter = Lifter(unit, bounds)
-        for buffer in unit.buffers:
-            if buffer.is_fixed or not buffer.is_on_heap or not self._is_small(buffer, bounds):
-                continue
-            trial = buffer.model.build_promoted_alloc(buffer.op, buffer.value)
-            discard([trial] if trial else [])
-            if trial is None or space_of(buffer.type) in (SHARED, WARP):
-                continue
-            here = Home(unit.graph.points[buffer.op], bounds)
-            move = lifter.lift(buffer, True) or Move(buffer, here, dynamic_sizes(buffer))
-            if _can_be_on_stack(unit, move.home.point, reach[buffer.root]):
-                move.is_promoted = True
-                yield move
+    def _promotions(self, lifetimes: Lifetimes) -> Iterator[Move]:
+        pressure, limit = Pressure(lifetimes), self.max_alloc_size_in_bytes
+        for unit in lifetimes.units.values():
+            reach, lifter = _reach(unit), Lifter(unit, pressure, may_resize=False)
+            stack = Slack(limit, max(limit, _MOST_ON_STACK))
+            if unit.graph.unit in lifetimes.calls.recursive:
+                stack = Slack(min(limit, pressure.small(unit)))
+            for buffer in unit.buffers:
+                size = self._bytes(buffer, unit.bounds)
+                if buffer.is_fixed or not buffer.is_on_heap or not stack.allows(size):
+                    continue
+                alignment = lifetimes.alignments.required(buffer.value)
+                trial = build_promoted(buffer, buffer.op, alignment)
+                discard([trial] if trial else [])
+                if trial is None or space_of(buffer.type) in (SHARED, WARP):
+                    continue
+                here = Move(buffer, HoistPoint(unit.graph.points[buffer.op]), dynamic_sizes(buffer))
+                move = lifter.lift(buffer, Slack(limit), is_on_stack=True) or here
+                if _can_be_on_stack(unit, move.home.point, reach[buffer.root]):
+                    move.stack_alignment = alignment
+                    stack.spend(size or 0)
+                    yield move
 
-    def _is_small(self, buffer: Buffer, bounds: Bounds) -> bool:
+    def _bytes(self, buffer: Buffer, bounds: Bounds) -> int | None:
         sizes: Sequence[Expression] = dynamic_sizes(buffer)
         ranks = [s for s in sizes if isinstance(s, OpResult) and s.op.name == "memref.rank"]
         if ranks and buffer.type.get_num_dims() <= self.max_rank_of_allocated_memref:
             sizes = [1 if size in ranks else size for size in sizes]
-        return most_bytes(buffer.type, sizes, bounds) <= self.max_alloc_size_in_bytes
+        return most_bytes(buffer.value, bounds, sizes)
 
 
 def _can_be_on_stack(unit: UnitLifetimes, point: Point, reach: Node) -> bool:
@@ -86,15 +96,12 @@ def _can_be_on_stack(unit: UnitLifetimes, point: Point, reach: Node) -> bool:
     if frame in unit.graph.after:
         is_within = reach.region.parent is not None and frame.is_ancestor(reach.region.parent)
         return is_within and (loop is None or unit.position(frame) in loop)
-    return loop is None and (frame.name == "gpu.launch" or bool(FunctionOpInterface.of(frame)))
+    return loop is None and (is_inline_launch(frame) or bool(FunctionOpInterface.of(frame)))
 
 
 def _reach(unit: UnitLifetimes) -> dict[Root, Node]:
     """For each root, the last node that is in sight of it and of all the joins that may be it."""
-    followers: dict[Root, list[Root]] = {}
-    for root in unit.aliasing.roots:
-        for source in sources(root) if root.point.node.index >= 0 else ():
-            followers.setdefault(source, []).append(root)
+    followers = unit.aliasing.followers
     reach: dict[Root, Node] = {}
     starts: list[Root] = [buffer.root for buffer in unit.buffers]
     for group in components(starts, lambda root: followers.get(root, ())):
@@ -115,47 +122,33 @@ def _sees(user: Node, definition: Node) -> bool:
     return user.graph.sees(Point(user, 0), Point(definition, 0))
 
 
-def _hoists(unit: UnitLifetimes) -> Iterator[Move]:
-    bounds, reach = Bounds(), _reach(unit)
+def _hoists(unit: UnitLifetimes, pressure: Pressure) -> Iterator[Move]:
+    reach, lifter = _reach(unit), Lifter(unit, pressure, may_resize=False)
+    slack = Slack(pressure.small(unit))
     for buffer in unit.buffers:
         node, goal = buffer.root.point.node, reach[buffer.root]
-        if node is goal or not buffer.is_on_heap or not is_movable(buffer):
+        size = most_bytes(buffer.value, unit.bounds)
+        # A large buffer would be held beside whatever is allocated on the way to it.
+        if (
+            node is goal
+            or not buffer.is_on_heap
+            or not is_movable(buffer)
+            or not slack.allows(size)
+        ):
             continue
-        loop, sizes = next(unit.loops.around(node), None), dynamic_sizes(buffer)
-        inputs, home = _inputs(sizes), None
+        loop, move = next(unit.loops.around(node), None), None
         for above in islice(dominators_of(node), 1, None):
-            # Each trip must still get a buffer of its own.
+            # Each iteration must still get a buffer of its own.
             if loop and not unit.graph.dominators.dominates(loop.head, above):
                 break
-            if sizes and len(above.outgoing) > 1 and not inputs.isdisjoint(_limited(above.ops[-1])):
-                break
             if above.ops and next(unit.loops.around(above), None) is loop and _sees(node, above):
-                candidate = Home(Point(above, len(above.ops) - 1), bounds)
-                if not all(map(candidate.can_compute, buffer.op.operands)):
+                home = HoistPoint(Point(above, len(above.ops) - 1))
+                further = lifter.hoist(buffer, home)
+                if further is None or not all(map(home.can_compute, other_operands(buffer))):
                     break
-                home, node = candidate, above
+                move, node = further, above
             if above is goal:
                 break
-        if home:
-            yield Move(buffer, home, sizes)
-
-
-def _inputs(values: Sequence[SSAValue]) -> set[SSAValue]:
-    """The values, and the nearest of those that they are computed from."""
-    found = list(values)
-    for value in islice(found, _MAX_INPUTS):
-        if isinstance(value, OpResult) and not is_buffer(value.type):
-            found += value.op.operands
-    return {value for value in found if constant_int(value) is None}
-
-
-def _limited(branch: Operation) -> set[SSAValue]:
-    """The values that a branch may be there to keep small."""
-
-    def sets_a_limit(value: SSAValue) -> bool:
-        test = definition(value)
-        if not isinstance(test, Comparison) or test.predicate not in ("eq", "ne"):
-            return True
-        return any(isinstance(side, SSAValue) and constant_int(side) is not None for side in test)
-
-    return _inputs(list(filter(sets_a_limit, branch.operands)))
+        if move:
+            slack.spend(size or 0)
+            yield move

@@ -11,12 +11,17 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
 from ...dialects.sizes import element_bytes
-from ...interfaces import MemoryAccessOpInterface, is_buffer
+from ...interfaces import (
+    Likeness,
+    LoopLikeOpInterface,
+    MemoryAccessOpInterface,
+    ViewLikeOpInterface,
+    is_buffer,
+)
+from ...interfaces.loops import induction_of
+from ...interfaces.views import Reshape
 from ...interfaces.walking import walk
 from .lifetimes import Buffer, UnitLifetimes
-
-_RESHAPES = ("memref.cast", "memref.expand_shape", "memref.collapse_shape")
-_LOOPS = ("scf.for", "affine.for", "scf.parallel", "affine.parallel", "scf.forall")
 
 
 def successors(unit: UnitLifetimes, buffers: Sequence[Buffer]) -> dict[Buffer, Buffer]:
@@ -40,7 +45,11 @@ def _writers(unit: UnitLifetimes, buffer: Buffer) -> Iterator[tuple[Operation, i
     point = unit.loops.point_at(buffer.first)
     loop = next(unit.loops.around(point.node), None)
     if loop is not None and loop.start == buffer.first and unit.position(buffer.op) not in loop:
-        yield from [(op, loop.end)] if (op := loop.head.region.parent) and op.name in _LOOPS else []
+        yield from (
+            [(op, loop.end)]
+            if (op := loop.head.region.parent) and LoopLikeOpInterface.of(op)
+            else []
+        )
     elif point.offset < len(point.node.ops):
         yield point.node.ops[point.offset], buffer.first
 
@@ -50,15 +59,20 @@ def _may_overwrite(unit: UnitLifetimes, op: Operation, source: Buffer, output: B
         return False
     if element_bytes(source.type.element_type) != element_bytes(output.type.element_type):
         return False
-    if op.name in _LOOPS:
+    if LoopLikeOpInterface.of(op):
         return _is_elementwise_nest(op, source, output)
     return op.name.startswith("linalg.") and _is_elementwise_op(unit, op, source, output)
 
 
 def _whole(value: SSAValue) -> SSAValue:
     """What a dense memref is a reshape of."""
-    while isinstance(value, OpResult) and value.op.name in _RESHAPES and _is_dense(value):
-        value = value.op.operands[0]
+    while isinstance(value, OpResult) and _is_dense(value):
+        model = ViewLikeOpInterface.of(value.op)
+        views = [view for view in model.views(value.op) if view.result is value] if model else []
+        is_reshape = model is not None and isinstance(model.geometry(value.op), Reshape)
+        if not views or not (is_reshape or views[0].likeness <= Likeness.CAST):
+            break
+        value = views[0].source
     return value
 
 
@@ -106,19 +120,16 @@ def _is_elementwise_nest(nest: Operation, source: Buffer, output: Buffer) -> boo
     if len(subscripts) != 1 or (indices := subscripts.pop()) is None or not reads or not writes:
         return False
     inside = [index for index in indices if nest.is_ancestor(index.owner)]
-    if not inside or not all(map(_is_counter, inside)):
+    if not inside or not all(map(induction_of, inside)):
         return False
     bodies = {index.block for index in inside if isinstance(index, BlockArgument)}
     innermost = next(body for body in bodies if all(other.is_ancestor(body) for other in bodies))
-    # Every loop down to the innermost of those has to pick another element in each trip.
+    # Every loop down to the innermost of those has to pick another element in each iteration.
     op = innermost.parent_op()
     while op is not None and nest.is_ancestor(op):
-        counters = (
-            [each for each in op.regions[0].block.args if _is_counter(each)]
-            if op.name in _LOOPS
-            else []
-        )
-        if not (op.name in ("scf.if", "affine.if") or (counters and set(counters) <= set(inside))):
+        loop = LoopLikeOpInterface.of(op)
+        variables = [each.variable for each in loop.inductions(op)] if loop else []
+        if not (op.name in ("scf.if", "affine.if") or (loop and set(variables) <= set(inside))):
             return False
         op = op.parent_op()
     order = {op: at for at, op in enumerate(innermost.ops)}
@@ -141,10 +152,3 @@ def _subscript(op: Operation) -> tuple[SSAValue, ...] | None:
     if not access.index_map.is_projected_permutation():
         return None
     return tuple(access.index_map.apply_permutation(indices))
-
-
-def _is_counter(value: SSAValue) -> bool:
-    if not isinstance(value, BlockArgument) or (loop := value.block.parent_op()) is None:
-        return False
-    carried = 0 if loop.name.endswith(".parallel") else len(loop.results)
-    return loop.name in _LOOPS and value.index < len(value.block.args) - carried

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import inf, lcm
+from functools import cached_property
+from math import inf
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp
@@ -18,8 +19,11 @@ from xdsl.utils.hints import isa
 
 from ...analysis.aliasing import Aliasing, UnitAliasing
 from ...analysis.async_lifetimes import AsyncLifetimes
+from ...analysis.bounds import Bounds
+from ...analysis.buffer_info import Alignments
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Point, is_terminator
+from ...analysis.execution import Execution
 from ...analysis.graphs import components, reachable
 from ...analysis.loops import LoopNest
 from ...analysis.roots import Allocation, Join, Root, sources
@@ -32,8 +36,8 @@ from ...interfaces import (
     ViewLikeOpInterface,
     is_buffer,
 )
+from ...interfaces.access import registered_by
 from ...interfaces.calls import arguments_of
-from ...interfaces.walking import walk
 from ..deallocation.origins import Origins
 from ..deallocation.questions import Questions
 from ..deallocation.releases import How, Release, Releases
@@ -72,7 +76,6 @@ class Buffer:
     frees: Frees | None
     """None if nothing frees it."""
     needs: ArenaNeeds | None
-    """With the alignment that its views ask for."""
 
     @property
     def is_on_heap(self) -> bool:
@@ -85,12 +88,13 @@ class _Uses:
 
     first: tuple[int, Point] | None = None
     last: tuple[int, Point] | None = None
+    last_free: int = -1
+    """The position of the last one in the input."""
     earliest_join: float = inf
     is_read: bool = False
     escapes: bool = False
     is_lost: bool = False
     """Whether it escapes in another way than as a result."""
-    alignment: int = 1
 
     def note(self, at: tuple[int, Point] | None) -> None:
         if at is not None:
@@ -113,14 +117,23 @@ class Lifetimes:
         self.aliasing = Aliasing(self.calls, lambda unit: unit in self.calls.calls)
         self.origins = Origins(context, self.aliasing)
         self.releases = Releases(self.origins)
-        self.in_flight = AsyncLifetimes(self.aliasing)
+        self.in_flight = AsyncLifetimes(self.aliasing, self.origins.freed_by)
         self._questions = Questions(self.origins)
         self._refuter = Refuter(self.aliasing, self._questions.folder)
-        views = ((op, ViewLikeOpInterface.of(op)) for op in walk(module))
-        self.view_alignments = {op: model.source_alignment(op) for op, model in views if model}
-        self.widest_alignment = lcm(*set(self.view_alignments.values()))
+        self.bounds = Bounds()
         self.units = {op: UnitLifetimes(self, unit) for op, unit in self.aliasing.units.items()}
         """Callees come first."""
+
+    @cached_property
+    def alignments(self) -> Alignments:
+        return Alignments(self.aliasing.aliases)
+
+    @cached_property
+    def registered(self) -> set[SSAValue | None]:
+        """The allocations whose addresses a driver is told of."""
+        users = (op for unit in self.aliasing.units.values() for op in unit.flow.users)
+        buffers = (buffer for op in users for buffer in registered_by(op))
+        return {each.value for buffer in buffers for each in self.aliasing.aliases.origins(buffer)}
 
     def frees_only_own(self, release: Release) -> bool:
         """Whether what is freed there is sure to be an allocation of the same scope."""
@@ -140,10 +153,10 @@ class Lifetimes:
 class UnitLifetimes:
     def __init__(self, module: Lifetimes, unit: UnitAliasing) -> None:
         self.aliasing, self.graph = unit, unit.graph
-        self.loops = LoopNest(unit.graph)
+        self.loops, self.bounds = LoopNest(unit.graph), module.bounds
+        self.execution = Execution(self.graph, self.loops, self.bounds)
         self._uses = {root: _Uses() for root in unit.roots}
         self._names = dict.fromkeys(unit.roots, 0)
-        self._followers: dict[Root, list[Root]] = {}
         frees: dict[Operation, Release] = {}
         for release in module.releases.of_unit[unit.graph.unit]:
             op = plain_op(release.point)
@@ -154,12 +167,11 @@ class UnitLifetimes:
                 and module.frees_only_own(release)
             ):
                 frees[op] = release
+                self._uses[release.root].last_free = self.loops.position(release.point)
             else:
                 self._uses[release.root].escapes = True
         self._note_uses(frees)
         self._note_escapes(module)
-        if module.widest_alignment > 1:
-            self._note_alignments(module)
         self._gather()
         groups = self._group(frees)
         self.buffers = list(self._buffers(module, groups))
@@ -168,6 +180,42 @@ class UnitLifetimes:
 
     def position(self, op: Operation) -> int:
         return self.loops.position(self.graph.points[op])
+
+    def runs(self, op: Operation) -> bool:
+        """Whether a path leads to it."""
+        return op in self.graph.points and self.graph.points[op].node.index >= 0
+
+    def position_in_body(self, op: Operation) -> int:
+        """That of the parallel loop or the launch, for an op in one."""
+        point = self.graph.in_scope(self.graph.points[op], self.graph.scopes[0])
+        assert point is not None
+        return self.loops.position(point)
+
+    def end_of_use(self, position: int, allocation: int) -> int:
+        """Of a use at `position`, which each loop that the allocation is not in may repeat."""
+        return max(self._extent((position, self.loops.point_at(position)), allocation))
+
+    def holding_time(self, root: Root) -> tuple[int, int, int | None]:
+        """From when to when a new buffer holds memory, and how many of it may at once."""
+        uses, start = self._uses[root], self.position(root.op)
+        loops = list(self.loops.around(root.point.node))
+        last = self.end_of_use(
+            max(start, uses.last_free, uses.last[0] if uses.last else start), start
+        )
+        is_on_stack = isinstance(root, Allocation) and root.recipe is None
+        if uses.escapes or is_on_stack:
+            last = self.loops.position(self.loops.nodes(root.point.node.scope)[-1].end)
+        if loops and uses.is_lost and not is_on_stack:
+            return start, last, None
+        if not loops or uses.earliest_join > start:
+            return start, last, 1
+        later = reachable([root], lambda each: self.aliasing.followers.get(each, ()))
+        carried = sum(
+            self.loops.headed_by(each.point.node) in loops
+            for each in later
+            if isinstance(each, Join)
+        )
+        return loops[-1].start, max(last, loops[-1].end), 1 + carried
 
     def _touch(self, root: Root, point: Point, is_read: bool) -> None:
         lifted = self.graph.in_scope(point, root.point.node.scope)
@@ -212,26 +260,16 @@ class UnitLifetimes:
         unfollowed = (root for value in given for root in self.aliasing.of(value).roots)
         for root in (*module.in_flight.roots[function], *unfollowed):
             self._uses[root].escapes = True
-        for uses in self._uses.values():
+        for root, uses in self._uses.items():
+            uses.escapes |= root.value is not None and root.value in module.registered
             uses.is_lost = uses.escapes
         for result in self.aliasing.results.values():
             for root in result.roots:
                 self._uses[root].escapes = True
 
-    def _note_alignments(self, module: Lifetimes) -> None:
-        for value, (roots, _) in self.aliasing.values.items():
-            for op in (use.operation for use in value.uses):
-                # A callee or a kernel may make any of the module's views.
-                elsewhere = module.widest_alignment if op in module.calls.callee else 1
-                for uses in map(self._uses.__getitem__, roots):
-                    uses.alignment = lcm(uses.alignment, module.view_alignments.get(op, elsewhere))
-
     def _gather(self) -> None:
         """Give each root the uses of those that may be it."""
-        followers = self._followers
-        for root in self.aliasing.roots:
-            for source in sources(root):
-                followers.setdefault(source, []).append(root)
+        followers = self.aliasing.followers
         for group in components(self.aliasing.roots, lambda root: followers.get(root, ())):
             if len(group) == 1 and group[0] not in followers and not isinstance(group[0], Join):
                 continue
@@ -241,10 +279,10 @@ class UnitLifetimes:
                 total.is_read |= uses.is_read
                 total.escapes |= uses.escapes
                 total.is_lost |= uses.is_lost
-                total.alignment = lcm(total.alignment, uses.alignment)
                 if root.point.node.scope is scope:
                     total.note(uses.first)
                     total.note(uses.last)
+                    total.last_free = max(total.last_free, uses.last_free)
                     total.earliest_join = min(total.earliest_join, uses.earliest_join)
                 elif uses.first and (owner := self.graph.in_scope(root.point, scope)):
                     total.note((self.loops.position(owner), owner))
@@ -303,17 +341,15 @@ class UnitLifetimes:
             if root.recipe and root not in groups and not uses.escapes:
                 is_left |= module.never_runs(root.point)
             is_fixed = uses.escapes or is_left or (root in groups and groups[root] is None)
-            if (needs := model.arena_needs(op)) is not None:
-                needs = needs._replace(alignment=lcm(needs.alignment, uses.alignment))
             yield Buffer(
                 *(root.value, op, type_, model, root, first, last),
                 is_read=uses.is_read or uses.escapes,
                 is_carried=uses.earliest_join <= position,
                 is_fixed=is_fixed,
                 is_only_returned=uses.escapes and not (uses.is_lost or is_left or root in groups),
-                has_aliases=self._names[root] > 1 or root in self._followers,
+                has_aliases=self._names[root] > 1 or root in self.aliasing.followers,
                 frees=groups.get(root) if root.recipe else None,
-                needs=needs,
+                needs=model.arena_needs(op),
             )
 
     def _extent(self, use: tuple[int, Point], allocation: int) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
-"""Allocate once before a serial loop what each of its trips would allocate anew."""
+"""Allocate once before a serial loop what each of its iterations would allocate anew."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,22 +10,23 @@ from xdsl.dialects.builtin import ModuleOp, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.bounds import Bounds, comparison
-from ...analysis.control_flow import Edge, Node, Point
-from ...analysis.integer_expressions import Apply, Expression
+from ...analysis.bounds import Bounds, Range, comparison
+from ...analysis.buffer_info import most_bytes
+from ...analysis.control_flow import Node, Point
+from ...analysis.execution import dominators_of
 from ...analysis.loops import Loop
-from ...analysis.uniformity import is_calculation
+from ...analysis.speculation import is_pure
 from ...interfaces import is_buffer
-from .ceilings import Ceiling, Home
-from .crowding import LARGE, Crowding, most_bytes
-from .lifetimes import Buffer, UnitLifetimes
+from .hoist_points import HoistPoint
+from .largest_sizes import largest_iteration
+from .lifetimes import Buffer, Lifetimes, UnitLifetimes
 from .moves import Move, apply_moves, dynamic_sizes, is_movable, other_operands
+from .pressure import SMALL_ON_STACK, Pressure, Slack
 from .refreeing import analyse
 from .unused import remove_unread
 
-_MAX_BOUND = 1 << 26
-"""The most bytes that are set aside for a buffer that may never be that large."""
 _MAX_GUARDS = 32
+"""How many dominators are searched for tests that limit a size."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,9 @@ class LiftStorage(ModulePass):
     name = "lift-storage"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lifetimes, bounds = analyse(ctx, op), Bounds()
-        if remove_unread(lifetimes):
+        if remove_unread(lifetimes := analyse(ctx, op)):
             lifetimes = analyse(ctx, op)
-        crowding = Crowding(lifetimes, bounds)
-        lifters = (Lifter(unit, bounds, crowding) for unit in lifetimes.units.values())
-        apply_moves(ctx, op, [move for lifter in lifters for move in lifter.moves()])
+        apply_moves(ctx, op, list(_lifts(lifetimes, may_resize=True)))
 
 
 @dataclass(frozen=True)
@@ -50,26 +48,19 @@ class BufferLoopHoisting(ModulePass):
     name = "buffer-loop-hoisting"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lifters = (Lifter(unit, Bounds()) for unit in analyse(ctx, op).units.values())
-        apply_moves(ctx, op, [move for lifter in lifters for move in lifter.moves()])
+        apply_moves(ctx, op, list(_lifts(analyse(ctx, op), may_resize=False)))
 
 
-@dataclass
-class _Ways:
-    """Into a loop, round it and out of it."""
-
-    home: Home | None
-    is_direct: bool
-    """Whether the home leads straight into the loop."""
-    latches: list[Node]
-
-
-def dominators_of(node: Node) -> Iterator[Node]:
-    """Itself first, as far as its scope."""
-    current: Node | None = node
-    while current is not None:
-        yield current
-        current = node.graph.dominators.immediate_dominator(current)
+def _lifts(lifetimes: Lifetimes, may_resize: bool) -> Iterator[Move]:
+    pressure = Pressure(lifetimes)
+    for unit in lifetimes.units.values():
+        lifter = Lifter(unit, pressure, may_resize)
+        heap, stack = Slack(pressure.small(unit)), Slack(pressure.small(unit, SMALL_ON_STACK))
+        for buffer in unit.buffers:
+            if move := lifter.lift(
+                buffer, heap if buffer.is_on_heap else stack, not buffer.is_on_heap
+            ):
+                yield move
 
 
 def stack_frame(unit: UnitLifetimes, point: Point) -> Operation:
@@ -84,146 +75,97 @@ def stack_frame(unit: UnitLifetimes, point: Point) -> Operation:
 
 
 class Lifter:
-    """Without `crowding`, sizes stay as they are and large buffers move like any others."""
+    """With `may_resize`, a size that depends on the loop gets room for its largest value."""
 
-    def __init__(
-        self, unit: UnitLifetimes, bounds: Bounds, crowding: Crowding | None = None
-    ) -> None:
-        self._unit, self._bounds, self._crowding = unit, bounds, crowding
-        self._ways: dict[Loop, _Ways] = {}
-        self._exits: dict[Loop, int] = {}
-        self._outcomes: dict[Hashable, dict[Hashable, tuple[Home, Sequence[Expression]]]] = {}
+    def __init__(self, unit: UnitLifetimes, pressure: Pressure, may_resize: bool) -> None:
+        self._unit, self._pressure, self._may_resize = unit, pressure, may_resize
+        self._preheaders: dict[Loop, HoistPoint | None] = {}
         self._resets: dict[SSAValue, list[int]] = {}
 
-    def moves(self) -> Iterator[Move]:
-        return filter(None, (self.lift(each, not each.is_on_heap) for each in self._unit.buffers))
-
-    def lift(self, buffer: Buffer, is_on_stack: bool) -> Move | None:
+    def lift(self, buffer: Buffer, slack: Slack, is_on_stack: bool) -> Move | None:
         """To the place before the outermost loop that it can leave."""
         unit, node = self._unit, buffer.root.point.node
         if not any(unit.loops.around(node)) or buffer.is_carried or not is_movable(buffer):
             return None
-        others, sizes = other_operands(buffer), dynamic_sizes(buffer)
         frame = stack_frame(unit, buffer.root.point) if is_on_stack else None
         opens = unit.position(frame) if frame and frame in unit.graph.after else -1
-        limits = self._limits(node) if sizes and self._crowding else {}
-        crowded = None
-        if self._crowding and most_bytes(buffer.type, sizes, self._bounds) > LARGE:
-            crowded = self._crowding.first_crowded(unit, buffer)
-        # Like buffers in a deep nest share the rest of their way out.
-        kind = buffer.type, tuple(others), tuple(sizes), tuple(limits.items()), opens, crowded
-        outcomes = self._outcomes.setdefault(kind, {})
-        steps: list[tuple[Loop, Node, bool]] = []
-        outcome, is_conditional = None, False
+        others, bounds = other_operands(buffer), self._size_bounds(buffer)
+        is_small = slack.allows(size := most_bytes(buffer.value, unit.bounds, bounds))
+        move = None
         for loop in unit.loops.around(node):
-            if (step := (loop, node, is_conditional)) in outcomes:
-                outcome = outcomes[step]
-                break
-            ways = self._ways_of(loop)
-            home = ways.home
+            home = self._preheader(loop)
             if (
                 home is None
                 or unit.loops.position(home.point) <= opens
                 or not unit.graph.sees(Point(node, 0), home.point)
                 or not all(home.can_compute(v) and self._is_steady(v, loop) for v in others)
+                or (not is_small and self._pressure.is_crowded(unit, buffer, loop))
             ):
                 break
-            on_every_trip = all(unit.graph.dominators.dominates(node, n) for n in ways.latches)
-            is_conditional |= not (ways.is_direct and on_every_trip)
-            if (
-                found := self._sizes(buffer, home, limits, is_conditional) if sizes else ()
-            ) is None:
+            if not (further := self._move(buffer, home, bounds if is_small else None, is_on_stack)):
                 break
-            if loop is crowded and most_bytes(buffer.type, found, self._bounds) > LARGE:
-                break
-            steps.append(step)
-            outcome, node = (home, found), home.point.node
-        if outcome is None:
-            return None
-        outcomes |= dict.fromkeys(steps, outcome)
-        return Move(buffer, *outcome)
+            move = further
+        if move and is_small:
+            slack.spend(size or 0)
+        return move
 
-    def _sizes(
-        self,
-        buffer: Buffer,
-        home: Home,
-        limits: Mapping[SSAValue, Expression],
-        is_conditional: bool,
-    ) -> Sequence[Expression] | None:
+    def hoist(self, buffer: Buffer, home: HoistPoint) -> Move | None:
+        """A small buffer, to a dominator within its loop."""
+        move = self._move(buffer, home, self._size_bounds(buffer), is_on_stack=False)
+        return None if move is None or move.conditions else move
+
+    def _move(
+        self, buffer: Buffer, home: HoistPoint, room: list[int] | None, is_on_stack: bool
+    ) -> Move | None:
+        """`room` bounds the sizes of a small buffer. A large one is never allocated in vain."""
         sizes = dynamic_sizes(buffer)
-
-        def fits(candidate: Sequence[Expression], room: int) -> bool:
-            return most_bytes(buffer.type, candidate, self._bounds) <= room
-
-        # A condition may be all that keeps a size within reason.
-        if all(map(home.can_compute, sizes)) and (not is_conditional or fits(sizes, _MAX_BOUND)):
-            return sizes
-        is_only_a_size = set(sizes).isdisjoint(other_operands(buffer))
-        if not self._crowding or buffer.type.layout != NoneAttr() or not is_only_a_size:
+        if room is not None and not sizes:
+            return Move(buffer, home, ())
+        conditions = self._unit.execution.conditions(home.point.node, buffer.root.point.node)
+        is_invariant = all(map(home.can_compute, sizes))
+        if is_invariant and conditions == []:
+            return Move(buffer, home, sizes)
+        can_resize = buffer.type.layout == NoneAttr() and set(sizes).isdisjoint(
+            other_operands(buffer)
+        )
+        can_resize &= is_invariant or self._may_resize
+        if room is not None and can_resize:
+            return Move(buffer, home, room)
+        if conditions is None or not home.can_test(conditions) or (conditions and is_on_stack):
             return None
-        ceilings: list[Expression] = []
-        numbers: list[Expression] = []
-        is_known = True
-        for size in sizes:
-            ceiling, greatest = Ceiling(home, limits).of(size), self._bounds.range(size).high
-            for each in ceiling, limits.get(size):
-                greatest = min(
-                    greatest, greatest if each is None else self._bounds.range(each).high
-                )
-            is_known &= ceiling is not None or greatest <= LARGE
-            numbers.append(max(greatest, 0))
-            ceilings.append(numbers[-1] if isinstance(ceiling, int | None) else ceiling)
-        is_symbolic = not all(isinstance(each, int) for each in ceilings)
-        if is_known and is_symbolic and not is_conditional and not fits(numbers, LARGE):
-            return ceilings
-        return numbers if fits(numbers, _MAX_BOUND) else None
+        if is_invariant:
+            return Move(buffer, home, sizes, conditions)
+        given = largest_iteration(sizes, home, self._unit.bounds) if can_resize else None
+        return None if given is None else Move(buffer, home, sizes, conditions, given)
 
-    def _limits(self, node: Node) -> dict[SSAValue, Expression]:
-        """What the tests on the way to `node` say that values do not exceed."""
-        limits: dict[SSAValue, Expression] = {}
+    def _size_bounds(self, buffer: Buffer) -> list[int]:
+        """With what the tests on the way to it say that values do not exceed."""
+        sizes, bounds = dynamic_sizes(buffer), self._unit.bounds
+        limits = self._limits(buffer.root.point.node) if sizes else None
+        bounds = _BoundsUnderTests(limits) if limits else bounds
+        return [max(bounds.range(size).high, 0) for size in sizes]
+
+    def _limits(self, node: Node) -> dict[SSAValue, Range]:
+        limits, bounds = dict[SSAValue, Range](), self._unit.bounds
         for each in islice(dominators_of(node), _MAX_GUARDS):
             edge = each.incoming[0] if len(each.incoming) == 1 else None
-            order = comparison(*edge.guard) if edge and edge.guard else None
-            if edge is None or order is None:
+            if edge is None or not (order := edge.guard and comparison(*edge.guard)):
                 continue
             lesser, greater, is_strict = order
-            limit = Apply("addi", greater, -1) if is_strict else greater
-            low, high = self._bounds.range(greater)
-            if low == high or self._is_only_exit(edge):
-                passed = zip(each.values, edge.values, strict=True)
-                for value in (lesser, *(new for new, old in passed if old is lesser)):
-                    limits.setdefault(value, limit)
+            low, high = bounds.range(lesser)
+            limit = Range(low, max(low, min(high, bounds.range(greater).high - is_strict)))
+            passed = zip(each.values, edge.values, strict=True)
+            for value in (lesser, *(new for new, old in passed if old is lesser)):
+                limits[value] = min(limit, limits.get(value, limit))
         return limits
 
-    def _is_only_exit(self, stay: Edge) -> bool:
-        """A loop that can end in another way may stay far below its limit."""
-        loops = self._unit.loops
-        loop = next(loops.around(stay.source), None)
-        if loop is None:
-            return False
-
-        def exits(node: Node) -> int:
-            targets = (edge.target for edge in node.outgoing)
-            return sum(t.index < 0 or loops.position(Point(t, 0)) not in loop for t in targets)
-
-        if loop not in self._exits:
-            self._exits[loop], position = 0, loop.start
-            while position in loop:
-                node = loops.point_at(position).node
-                self._exits[loop] += exits(node)
-                position += len(node.ops) + 1
-        return exits(stay.source) == self._exits[loop] == 1
-
-    def _ways_of(self, loop: Loop) -> _Ways:
-        if loop not in self._ways:
-            graph, loops = self._unit.graph, self._unit.loops
-            sources = [edge.source for edge in loop.head.live_incoming()]
-            latches = [node for node in sources if loops.position(Point(node, 0)) in loop]
-            above, home = graph.dominators.immediate_dominator(loop.head), None
-            if above and above.ops and loops.position(Point(above, 0)) not in loop:
-                home = Home(Point(above, len(above.ops) - 1), self._bounds)
-            self._ways[loop] = _Ways(home, above in sources, latches)
-        return self._ways[loop]
+    def _preheader(self, loop: Loop) -> HoistPoint | None:
+        if loop not in self._preheaders:
+            above = self._unit.graph.dominators.immediate_dominator(loop.head)
+            is_before = above and above.ops and loop not in self._unit.loops.around(above)
+            home = HoistPoint(Point(above, len(above.ops) - 1)) if above and is_before else None
+            self._preheaders[loop] = home
+        return self._preheaders[loop]
 
     def _is_steady(self, pool: SSAValue, loop: Loop) -> bool:
         """Whether the loop does nothing with an allocator's operand that might reset a pool."""
@@ -233,8 +175,14 @@ class Lifter:
                 self._unit.position(op)
                 for op in (use.operation for use in pool.uses)
                 if op in points and points[op].node.index >= 0
-                if not (is_calculation(op) or op.regions or op.successors)
+                if not (is_pure(op) or op.regions or op.successors)
                 if not any(map(is_buffer, (*op.operand_types, *op.result_types)))
             )
         at = bisect_left(self._resets[pool], loop.start)
         return not any(position in loop for position in self._resets[pool][at : at + 1])
+
+
+class _BoundsUnderTests(Bounds):
+    def __init__(self, limits: dict[SSAValue, Range]) -> None:
+        super().__init__()
+        self._ranges |= limits

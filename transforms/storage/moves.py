@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.hints import isa
 
-from ...analysis.integer_expressions import Apply, Expression
+from ...analysis.buffer_info import stated_alignment
+from ...analysis.execution import Condition
+from ...analysis.stores import is_table
 from ...dialects.builders import Ops, Size
+from ...dialects.common import filled
+from ...dialects.sizes import element_alignment
 from ...interfaces import MemoryAccessOpInterface, is_buffer
 from ..rewriting import apply_pattern, erase_unused, insert, replace
-from .ceilings import Home
+from .hoist_points import HoistPoint, Substitution
 from .lifetimes import Buffer
 from .refreeing import Refreeing
 
@@ -23,10 +27,15 @@ from .refreeing import Refreeing
 @dataclass
 class Move:
     buffer: Buffer
-    home: Home
-    sizes: Sequence[Expression]
-    """The dynamic sizes that it gets there."""
-    is_promoted: bool = False
+    home: HoistPoint
+    sizes: Sequence[int | SSAValue]
+    """The dynamic sizes that it gets there: its own, or numbers that bound them."""
+    conditions: Sequence[Condition] = ()
+    """Under which it is allocated there."""
+    iteration: Substitution | None = None
+    """In which its own sizes are computed, if they depend on a loop that it leaves."""
+    stack_alignment: int | None = None
+    """If it is promoted to the stack."""
 
 
 def dynamic_sizes(buffer: Buffer) -> list[SSAValue]:
@@ -45,9 +54,11 @@ def is_movable(buffer: Buffer) -> bool:
     op = buffer.op
     may_read = MemoryAccessOpInterface.of(op) is None and any(map(is_buffer, op.operand_types))
     is_stuck = buffer.is_fixed and not buffer.is_only_returned
-    # Deallocation frees what a table holds only while the table is made beside those buffers.
-    is_table = is_buffer(buffer.type.element_type)
-    return not (is_stuck or may_read or is_table) and buffer.model.dynamic_sizes(op) is not None
+    # What a table holds is freed with it, and so would be kept for as long.
+    return (
+        not (is_stuck or may_read or is_table(buffer.value))
+        and buffer.model.dynamic_sizes(op) is not None
+    )
 
 
 def apply_moves(context: Context, module: ModuleOp, moves: Iterable[Move]) -> None:
@@ -57,7 +68,7 @@ def apply_moves(context: Context, module: ModuleOp, moves: Iterable[Move]) -> No
     refreeing = Refreeing()
     for move, allocation in zip(pattern.plan.values(), pattern.allocations, strict=True):
         is_freed = refreeing.strip([move.buffer]) or move.buffer.is_only_returned
-        if is_freed and not move.is_promoted:
+        if is_freed and not move.stack_alignment:
             refreeing.owe(allocation)
     if pattern.plan:
         erase_unused(PatternRewriter(InsertPoint.at_start(module.body.block)), pattern.left)
@@ -74,28 +85,26 @@ class _ApplyMoves(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         move, ops = self.plan[op], Ops()
         buffer, home, old = move.buffer, move.home, dynamic_sizes(move.buffer)
-        is_bounded = any(new is not size for new, size in zip(move.sizes, old, strict=True))
+        is_bounded = bool(move.iteration) or any(isinstance(size, int) for size in move.sizes)
         self.left += op.operands
-        others = {each: home.value(ops, each) for each in other_operands(buffer)}
-        # Where the allocation would not have run, its size may be negative.
+        others = {each: home.compute(ops, each) for each in other_operands(buffer)}
         sizes = [
-            home.size(ops, size if home.bounds.range(size).low >= 0 else Apply("maxsi", size, 0))
-            for size in move.sizes
+            n if isinstance(n, int) else home.compute(ops, n, move.iteration) for n in move.sizes
         ]
-        view = _view_sizes(buffer.type, old)
+        view = filled(buffer.type.get_shape(), old)
         op.operands = [others.get(each, each) for each in op.operands]
         allocation = _with_static_sizes(buffer, sizes) if is_bounded else None
         if allocation is None:
             given = dict(zip(old, map(ops.as_value, sizes), strict=True))
             allocation = op.clone(given)
-        if move.is_promoted:
-            promoted = buffer.model.build_promoted_alloc(allocation, allocation.results[0])
+        if move.stack_alignment:
+            promoted = build_promoted(buffer, allocation, move.stack_alignment)
             assert promoted is not None
             allocation.drop_all_references()
             allocation = promoted
-        result = allocation.results[0]
+        result = home.guarded(ops, move.conditions, allocation)
         result.name_hint = buffer.value.name_hint
-        insert(rewriter, [*ops, allocation], InsertPoint.before(home.op), op.location)
+        insert(rewriter, ops, InsertPoint.before(home.op), op.location)
         self.allocations.append(allocation)
         ops = Ops()
         if is_bounded:
@@ -106,17 +115,27 @@ class _ApplyMoves(RewritePattern):
         replace(rewriter, op, ops, [result])
 
 
-def _view_sizes(type_: MemRefType, dynamic: Sequence[Size]) -> list[Size]:
-    given = iter(dynamic)
-    return [next(given) if size == DYNAMIC_INDEX else size for size in type_.get_shape()]
+def build_promoted(buffer: Buffer, like: Operation, alignment: int) -> Operation | None:
+    """The stack aligns a buffer only as its elements need, unless it is told."""
+    promoted = buffer.model.build_promoted_alloc(like, like.results[0])
+    if promoted is None or alignment <= max(
+        element_alignment(buffer.type), stated_alignment(promoted)
+    ):
+        return promoted
+    if (
+        isinstance(promoted, IRDLOperation)
+        and "alignment" in promoted.get_irdl_definition().properties
+    ):
+        promoted.properties["alignment"] = IntegerAttr(alignment, i64)
+        return promoted
+    promoted.drop_all_references()
+    return None
 
 
 def _with_static_sizes(buffer: Buffer, sizes: Sequence[Size]) -> Operation | None:
-    shape = _view_sizes(buffer.type, sizes)
+    shape = filled(buffer.type.get_shape(), sizes)
     numbers = [size for size in shape if isinstance(size, int)]
     if len(numbers) < len(shape):
         return None
     type_ = MemRefType(buffer.type.element_type, numbers, memory_space=buffer.type.memory_space)
-    stated = buffer.op.get_attr_or_prop("alignment")
-    alignment = stated.value.data if isa(stated, IntegerAttr) else 1
-    return buffer.model.build_resized(buffer.op, type_, (), alignment)
+    return buffer.model.build_resized(buffer.op, type_, (), stated_alignment(buffer.op))

@@ -1,7 +1,8 @@
 """Let the buffers of one allocator, memory space and scope share an arena of bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import reduce
 from typing import Literal
 
@@ -20,10 +21,14 @@ from ...interfaces import AllocationOpInterface, FunctionOpInterface, OpError
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.branching import extend_operands
 from ...interfaces.calls import argument_attributes, set_argument_attributes
+from ...syntax.diagnostics import report
+from ...syntax.source import position_of
 from ..deallocation.origins import DEFAULT_ALLOCATOR
 from ..mem.separation import SeparateViews
 from ..rewriting import apply_pattern, insert, replace
-from .arenas import Arena, needed_values, plan_arenas
+from .arenas import Arena, plan_arenas
+from .capacities import spaces_in_use
+from .hoist_points import HoistPoint
 from .lifetimes import Buffer
 from .refreeing import Refreeing, analyse
 from .reuse import Reuse, plan_reuse
@@ -41,7 +46,7 @@ class PlanMemory(ModulePass):
     workspace: Literal["heap", "argument"] = "heap"
     """Allocate a function's arena, or take it from the caller as a last argument."""
     capacity: tuple[int | str, ...] = ()
-    """The most bytes that an arena may have: a number, or "SPACE=BYTES" for each space."""
+    """The most bytes that a space may hold at once: a number, or "SPACE=BYTES" for each space."""
     effort: int = 0
     """How hard to search for a tighter plan."""
 
@@ -51,11 +56,12 @@ class PlanMemory(ModulePass):
             raise OpError(op, f"effort must be 0 or more, not {self.effort}")
         SeparateViews().apply(ctx, op)
         lifetimes = analyse(ctx, op)
+        _check_space_names(op, filter(None, capacities), spaces_in_use(lifetimes))
         arenas = plan_arenas(lifetimes, self.effort, capacities, self.workspace == "argument")
         turns = plan_reuse(lifetimes)
         pattern = ApplyArenas()
         for arena in arenas:
-            if arena.is_argument or arena.slots[0].call or sum(len(s.ops) for s in arena.slots) > 1:
+            if arena.is_built:
                 pattern.plan.setdefault(arena.unit.graph.unit, []).append(arena)
         apply_pattern(pattern, pattern.plan)
         apply_pattern(Reuse(turns, pattern.refreeing), turns)
@@ -73,6 +79,16 @@ def _capacity(module: ModuleOp, stated: int | str) -> tuple[str | None, int]:
     )
 
 
+def _check_space_names(module: ModuleOp, named: Iterable[str], spaces: Collection[str]) -> None:
+    """One pipeline may serve modules that use different spaces, so an absent one is no error."""
+    by_spelling = {space.casefold(): space for space in spaces}
+    for name in (name for name in named if name not in spaces):
+        message = f"there is a capacity for '{name}', but no buffer in that memory space"
+        if close := get_close_matches(name.casefold().strip(), by_spelling, 1, 0.8):
+            raise OpError(module, message, f"did you mean '{by_spelling[close[0]]}'?")
+        report("warning", message, position_of(module))
+
+
 @dataclass
 class ApplyArenas(RewritePattern):
     plan: dict[Operation, list[Arena]] = field(default_factory=dict[Operation, list[Arena]])
@@ -81,11 +97,11 @@ class ApplyArenas(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         arenas = self.plan[op]
-        # The places are found while the function is still as it was analysed.
-        homes = [None if arena.is_argument else _home(arena) for arena in arenas]
         stores = [
-            self._allocate(rewriter, arena, home) if home else _add_argument(rewriter, op, arena)
-            for arena, home in zip(arenas, homes, strict=True)
+            self._allocate(rewriter, arena, arena.home)
+            if arena.home
+            else _add_argument(rewriter, op, arena)
+            for arena in arenas
         ]
         passed: dict[Operation, dict[Arena, SSAValue]] = {}
         for arena, store in zip(arenas, stores, strict=True):
@@ -93,8 +109,8 @@ class ApplyArenas(RewritePattern):
             lent = (slot.call[1] for slot in arena.slots if slot.call)
             if self.refreeing.strip(buffers) or not self._freed.isdisjoint(lent):
                 self._freed.add(arena)
-                if isinstance(store.storage.owner, Operation):
-                    self.refreeing.owe(store.storage.owner)
+                if store.allocation is not None:
+                    self.refreeing.owe(store.allocation)
             for slot in arena.slots:
                 for buffer in slot.buffers:
                     ops = store.stand_in(slot.offset, buffer)
@@ -114,20 +130,22 @@ class ApplyArenas(RewritePattern):
             set_argument_attributes(call, argument_attributes(call, len(call.operands)))
 
     @staticmethod
-    def _allocate(rewriter: PatternRewriter, arena: Arena, home: Operation) -> "_Store":
+    def _allocate(rewriter: PatternRewriter, arena: Arena, home: HoistPoint) -> "_Store":
         ops, like = Ops(), arena.like
         unit = reduce(ops.times, arena.factors, 1)
         sizes = [ops.as_value(ops.times(unit, arena.size))] if arena.factors else []
         allocation = like.model.build_resized(like.op, arena.type, sizes, arena.alignment)
         assert allocation is not None
-        allocation.results[0].name_hint = "arena"
-        insert(rewriter, [*ops, allocation], InsertPoint.before(home), like.op.location)
-        return _Store(allocation.results[0], unit)
+        storage = home.guarded(ops, arena.conditions, allocation)
+        storage.name_hint = "arena"
+        insert(rewriter, ops, InsertPoint.before(home.op), like.op.location)
+        return _Store(storage, allocation, unit)
 
 
 @dataclass
 class _Store:
     storage: SSAValue
+    allocation: Operation | None = None
     unit: Size = 1
 
     def _shift(self, ops: Ops, offset: int) -> SSAValue:
@@ -171,43 +189,3 @@ def _add_argument(rewriter: PatternRewriter, function: Operation, arena: Arena) 
     argument = rewriter.insert_block_argument(block, len(block.args), arena.type)
     argument.name_hint = "workspace"
     return _Store(argument)
-
-
-def _home(arena: Arena) -> Operation:
-    """The op before which the arena is allocated: around all its users, outside their loops."""
-    graph, loops = arena.unit.graph, arena.unit.loops
-    users = [op for slot in arena.slots for op in slot.ops]
-    first = min(users, key=arena.unit.position)
-    if arena.factors:
-        return first
-    last = max(users, key=arena.unit.position)
-
-    def is_in_reach(op: Operation) -> bool:
-        definitions = map(graph.definition, needed_values(arena))
-        return all(at is not None and graph.sees(graph.points[op], at) for at in definitions)
-
-    def serves_all(op: Operation) -> bool:
-        ordered = (last, *users)
-        return all(graph.sees(graph.points[user], graph.points[op]) for user in ordered)
-
-    home: Operation | None = None
-    candidate: Operation | None = first
-    while candidate is not None and is_in_reach(candidate):
-        if serves_all(candidate):
-            home = candidate
-            if not any(loops.around(graph.points[candidate].node)):
-                break
-        candidate = _further_out(candidate, arena)
-    if home is not None:
-        return home
-    # All users see what the allocation needs, so they see the place right after the last of that.
-    latest = max(filter(None, map(graph.definition, needed_values(arena))), key=lambda at: at.order)
-    return latest.node.ops[latest.offset]
-
-
-def _further_out(op: Operation, arena: Arena) -> Operation | None:
-    region = op.parent_region()
-    assert region is not None and region.first_block is not None
-    if op.parent is not region.first_block:
-        return region.first_block.last_op
-    return None if region is arena.scope.region else region.parent

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from ...analysis import packing
 from ...dialects.spaces import SHARED
 from ...interfaces import OpError
-from .arenas import overflow
+from .capacities import overflow
 from .shared_buffers import DYNAMIC, STATIC, SharedMemory
 from .shared_lifetimes import Lifetime
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr
 from xdsl.ir import OpResult, SSAValue
 
+from ...analysis.allocators import op_signature
 from ...analysis.bounds import Bounds
+from ...analysis.integer_expressions import Dimension, allocated_size, definition
 from ...analysis.polynomials import Polynomial, Polynomials
-from ...analysis.uniformity import is_calculation
+from ...analysis.speculation import is_pure
 from ...dialects.builders import INDEX
-from ...dialects.common import shape_of
 from ...dialects.sizes import element_bytes
 from ...dialects.textures import is_texture
-from ...interfaces import AllocationOpInterface
 from .lifetimes import Buffer
 
-_MAX_BOUND = 1 << 30
-"""A buffer that may be larger than this is not given room for its bound."""
+MAX_BOUND = 1 << 30
+"""Where static storage is asked for, a buffer gets room for a bound of up to this many bytes."""
 
 
 class Extent(NamedTuple):
@@ -33,22 +33,24 @@ class Extents:
         self._bounds, self._products = Bounds(), _Products()
         self._numbers: dict[Polynomial, int] = {}
 
-    def of(self, buffer: Buffer) -> Extent | None:
+    def of(self, buffer: Buffer, max_bound: int) -> Extent | None:
         """None for a buffer that no view of an arena can stand for."""
         if buffer.needs is None or buffer.needs.bytes is not None:
             return buffer.needs and Extent(buffer.needs.bytes or 0, (), ())
         if is_texture(buffer.type):
             return None  # Its allocator does not say where its padded rows lie.
-        return self.of_type(buffer.type, buffer.model.dynamic_sizes(buffer.op))
+        return self.of_type(buffer.type, buffer.model.dynamic_sizes(buffer.op), max_bound)
 
-    def of_type(self, type_: MemRefType, sizes: Sequence[SSAValue] | None) -> Extent | None:
+    def of_type(
+        self, type_: MemRefType, sizes: Sequence[SSAValue] | None, max_bound: int = MAX_BOUND
+    ) -> Extent | None:
         element = element_bytes(type_.element_type)
         if type_.layout != NoneAttr() or not element or sizes is None:
             return None
         static = element * prod(size for size in type_.get_shape() if size != DYNAMIC_INDEX)
         bounds = [self._bounds.greatest(size) for size in sizes]
         known = [max(bound, 0) for bound in bounds if bound is not None]
-        if len(known) == len(sizes) and (not sizes or static * prod(known) <= _MAX_BOUND):
+        if len(known) == len(sizes) and (not sizes or static * prod(known) <= max_bound):
             return Extent(static * prod(known), (), ())
         factors: list[tuple[Polynomial, SSAValue]] = []
         for size in sizes:
@@ -85,27 +87,19 @@ class _Products(Polynomials):
             return None
         op = value.op
         if (found := super()._integer(value)) is not None:
-            inputs = _sizes_given(op.operands[0]) if op.name == "memref.dim" else op.operands
+            size = allocated_size(dim) if isinstance(dim := definition(value), Dimension) else None
+            inputs = [size] if isinstance(size, SSAValue) else op.operands
             atoms = {Polynomial.atom(each) for atoms, _ in found.terms for each in atoms}
             behind = (pair for each in inputs for pair in self._atom_values(each).items())
             self._behind[value] = {atom: each for atom, each in behind if atom in atoms}
-        elif is_calculation(op):
+        elif is_pure(op):
             # Values that are computed alike from the same are one atom.
             operands = tuple(map(self.of, op.operands))
-            key = op.name, tuple(op.properties.items()), operands, value.index, value.type
+            key = op_signature(op), operands, value.index, value.type
             if (first := self._firsts.setdefault(key, value)) is not value:
                 return self.of(first)
         return found
 
     def _dimension(self, buffer: SSAValue, at: int, /) -> Polynomial | None:
-        if not (given := _sizes_given(buffer)):
-            return None
-        return self.of(given[(shape_of(buffer.type) or ())[:at].count(DYNAMIC_INDEX)])
-
-
-def _sizes_given(buffer: SSAValue) -> Sequence[SSAValue]:
-    """The dynamic sizes that a buffer was allocated with."""
-    if not isinstance(buffer, OpResult) or buffer.index:
-        return ()
-    model = AllocationOpInterface.of(buffer.op)
-    return (model.dynamic_sizes(buffer.op) if model else None) or ()
+        size = allocated_size(Dimension(buffer, at))
+        return None if size is None else self.of(size)

@@ -1,7 +1,7 @@
 """Remove the allocations that nothing reads, with all that only writes to them."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from ...analysis.control_flow import is_terminator
 from ...analysis.integer_expressions import Dimension, allocated_size, definition
 from ...analysis.roots import Root
-from ...analysis.uniformity import is_calculation
+from ...analysis.speculation import has_no_effect
 from ...dialects.builders import Ops
 from ...interfaces import (
     AllocationOpInterface,
@@ -34,10 +34,14 @@ def remove_unread(lifetimes: Lifetimes, only: Container[Operation] | None = None
         buffers: dict[Root, Buffer] = {
             b.root: b for b in unit.buffers if not b.is_fixed and (only is None or b.op in only)
         }
+        names: dict[Root, list[SSAValue]] = {}
+        for value, (roots, _) in unit.aliasing.values.items():
+            for root in roots[:1]:
+                names.setdefault(root, []).append(value)
         work, waiting = deque(reversed(buffers.values())), set(buffers.values())
         while work:
             waiting.remove(buffer := work.popleft())
-            if buffer.op.parent is None or (users := _writers(buffer)) is None:
+            if buffer.op.parent is None or (users := _writers(buffer, names[buffer.root])) is None:
                 continue
             is_changed, pattern = True, _EraseWithUsers(users)
             Refreeing().strip([buffer])
@@ -51,23 +55,21 @@ def remove_unread(lifetimes: Lifetimes, only: Container[Operation] | None = None
     return is_changed
 
 
-def _writers(buffer: Buffer) -> list[Operation] | None:
+def _writers(buffer: Buffer, names: Sequence[SSAValue]) -> list[Operation] | None:
     """Its views, each after its source, and then its other users. None if any of them matters."""
-    values, views = [buffer.value], dict[Operation, None]()
-    others: dict[Operation, None] = {}
-    frees = buffer.frees.ops if buffer.frees else {}
-    for value in values:
-        for op in (use.operation for use in value.uses):
-            model = None if AllocationOpInterface.of(op) else ViewLikeOpInterface.of(op)
-            if model and not op.regions and {v.source for v in model.views(op)} == {value}:
-                if op not in views:
-                    views[op] = None
-                    values += op.results
-            elif op not in frees:
-                others[op] = None
-    own = set(values)
+    own, frees = set(names), buffer.frees.ops if buffer.frees else {}
+    users = {use.operation: None for value in names for use in value.uses}
+    views = [op for value in names if (op := value.owner) in users and isinstance(op, Operation)]
+    if not all(_is_view_of(op, own) for op in views):
+        return None
+    others = [op for op in users if op not in frees and not _is_view_of(op, own)]
     is_unread = all(_size(op) is not None or _only_writes(op, own) for op in others)
-    return [*views, *others] if is_unread else None
+    return [*dict.fromkeys(views), *others] if is_unread else None
+
+
+def _is_view_of(op: Operation, own: set[SSAValue]) -> bool:
+    is_view = ViewLikeOpInterface.of(op) and not (op.regions or AllocationOpInterface.of(op))
+    return bool(is_view and op.results) and all(each in own or not each.uses for each in op.results)
 
 
 def _size(op: Operation) -> int | SSAValue | None:
@@ -88,13 +90,8 @@ def _only_writes(op: Operation, own: set[SSAValue]) -> bool:
         bool(written)
         and all(each.buffer in own and each.effect is not Effect.FREE for each in written)
         and not any(result.uses for result in op.results)
-        and all(inner is op or _has_no_effect(inner) for inner in walk(op))
+        and all(inner is op or is_terminator(inner) or has_no_effect(inner) for inner in walk(op))
     )
-
-
-def _has_no_effect(op: Operation) -> bool:
-    is_pure = bool(op.results) and is_calculation(op)
-    return is_pure or is_terminator(op) or op.name == "linalg.index"
 
 
 class _EraseWithUsers(RewritePattern):
@@ -124,8 +121,9 @@ def _is_idle(op: Operation) -> bool:
     """An allocation is not: it waits for its own turn."""
     if op.regions or AllocationOpInterface.of(op) or any(result.uses for result in op.results):
         return False
-    return (
-        is_calculation(op)
-        or op.name in ("memref.load", "affine.load", "memref.dim")
-        or bool(ViewLikeOpInterface.of(op))
+    model = MemoryAccessOpInterface.of(op)
+    accesses = model.accesses(op) if model else ()
+    is_load = (
+        len(accesses) == 1 and accesses[0].effect is Effect.READ and accesses[0].value in op.results
     )
+    return is_load or has_no_effect(op)

@@ -1,6 +1,6 @@
 """Keep arenas of unrelated run-time sizes from adding up to more than their buffers did.
 
-An arena holds its bytes from its first buffer to its last, and a rival cannot use those that lie
+An arena holds its bytes from its first buffer to its last, and another cannot use those that lie
 idle meanwhile. So its buffers are cut into runs, each as long as its idle bytes fit under the peak.
 """
 
@@ -21,40 +21,40 @@ _MAX_FACTORS = 16
 """More would overflow a float, and no memory holds such a buffer."""
 
 
-class Rival(NamedTuple):
+class DynamicArena(NamedTuple):
     items: Sequence[Item]
     factors: int
     """How many run-time values multiply each size."""
 
 
-def split(rivals: Sequence[Rival]) -> list[list[list[int]]]:
-    """For each rival, the indices of its items in groups that may each be an arena."""
-    timeline = _Timeline(rivals)
+def split(arenas: Sequence[DynamicArena]) -> list[list[list[int]]]:
+    """For each arena, the indices of its items in groups that may each be an arena."""
+    timeline = _Timeline(arenas)
     # Those that can save the most allocations get the room first.
-    order = sorted(range(len(rivals)), key=lambda at: -len(rivals[at].items))
-    groups = {at: list(timeline.hold(rivals[at])) for at in order}
-    return [groups[at] for at in range(len(rivals))]
+    order = sorted(range(len(arenas)), key=lambda at: -len(arenas[at].items))
+    groups = {at: list(timeline.hold(arenas[at])) for at in order}
+    return [groups[at] for at in range(len(arenas))]
 
 
 class _Timeline:
     """The bytes that are held at each birth or death of a buffer, a row for each trial value."""
 
-    def __init__(self, rivals: Sequence[Rival]) -> None:
-        times = sorted({time for rival in rivals for item in rival.items for time in item[:2]})
+    def __init__(self, arenas: Sequence[DynamicArena]) -> None:
+        times = sorted({time for arena in arenas for item in arena.items for time in item[:2]})
         self._column = {time: at for at, time in enumerate(times)}
         changes = np.zeros((len(_TRIAL_VALUES), len(times)))
-        for rival in rivals:
-            scale = _scale(rival)[:, 0]
-            for item in rival.items:
+        for arena in arenas:
+            scale = _scale(arena)[:, 0]
+            for item in arena.items:
                 size = item.size * scale
                 changes[:, self._column[item.lower]] += size
                 changes[:, self._column[item.upper]] -= size
         self._held = changes.cumsum(axis=1)
         self._limit = _SLACK * self._held.max(axis=1, keepdims=True)
 
-    def hold(self, rival: Rival) -> Iterator[list[int]]:
-        order = sorted(range(len(rival.items)), key=rival.items.__getitem__)
-        items, scale, first = [rival.items[at] for at in order], _scale(rival), 0
+    def hold(self, arena: DynamicArena) -> Iterator[list[int]]:
+        order = sorted(range(len(arena.items)), key=arena.items.__getitem__)
+        items, scale, first = [arena.items[at] for at in order], _scale(arena), 0
         while first < len(items):
             # All are tried first. The step doubles while the run fits, and halves when it does not.
             end, step = first + 1, len(items) - 1 if first == 0 else 1
@@ -82,5 +82,5 @@ class _Timeline:
         return slice(start, end), self._held[:, start:end] + scale * (live.max() - live)
 
 
-def _scale(rival: Rival) -> _Floats:
-    return _TRIAL_VALUES ** min(rival.factors, _MAX_FACTORS)
+def _scale(arena: DynamicArena) -> _Floats:
+    return _TRIAL_VALUES ** min(arena.factors, _MAX_FACTORS)

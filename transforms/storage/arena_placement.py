@@ -1,0 +1,158 @@
+"""Where an arena is allocated, and where it is split so as not to hold memory in vain.
+
+An arena is allocated once, outside the loops of its buffers. It is split where it would otherwise
+take much more memory than the input did: around a call that needs memory of its own while the arena
+lies idle, and for a large buffer in code that may not run.
+"""
+
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from ...analysis.control_flow import Node, Point
+from ...analysis.execution import Condition, dominators_of
+from ...analysis.packing import Item, lower_bound
+from ...analysis.peak_profile import LiveInterval, PeakProfile
+from .hoist_points import HoistPoint
+from .lifetimes import UnitLifetimes
+from .pressure import Pressure
+
+
+class Member(NamedTuple):
+    item: Item
+    ops: Sequence[Operation]
+    """Those that get a view of the arena."""
+
+
+class Part(NamedTuple):
+    members: list[int]
+    home: HoistPoint
+    conditions: Sequence[Condition]
+
+
+class ArenaPlacer:
+    def __init__(self, unit: UnitLifetimes, pressure: Pressure) -> None:
+        self._unit, self._graph, self._small = unit, unit.graph, pressure.small(unit)
+        self._calls: dict[Hashable, list[int]] = {}
+        """For each scope, the positions of the calls that take much memory."""
+        for call in filter(unit.runs, pressure.demanding_calls(unit)):
+            point = unit.graph.points[call]
+            while point is not None:
+                self._calls.setdefault(point.node.scope, []).append(unit.loops.position(point))
+                point = point.node.scope.owner
+        for positions in self._calls.values():
+            positions.sort()
+
+    def place(
+        self, members: Sequence[Member], needed: Sequence[SSAValue], is_dynamic: bool
+    ) -> Iterator[Part]:
+        """`needed` has the values that the allocation takes. A dynamic arena is of one block."""
+        everyone = list(range(len(members)))
+        is_small = not is_dynamic and lower_bound([each.item for each in members]) <= self._small
+        groups = [everyone] if is_small or is_dynamic else self._by_condition(members)
+        for group in groups:
+            chosen = [members[at] for at in group]
+            home = self._first(chosen) if is_dynamic else self._home(chosen, needed, is_small)
+            if is_small or not self._idles_in_a_call(chosen, home[0], is_dynamic):
+                yield Part(group, *home)
+                continue
+            between_calls: dict[Hashable, list[int]] = {}
+            for at in group:
+                between_calls.setdefault(self._stretch(members[at]), []).append(at)
+            for part in between_calls.values():
+                yield Part(part, *self._first([members[at] for at in part]))
+
+    def _node(self, member: Member) -> Node:
+        """The least certain of the places where it starts to be needed."""
+        return self._graph.points[max(member.ops, key=self._unit.position)].node
+
+    def _by_condition(self, members: Sequence[Member]) -> list[list[int]]:
+        """Buffers that may not be needed join the others only if that costs little room."""
+        groups: dict[Node, list[int]] = {}
+        for at, member in enumerate(members):
+            groups.setdefault(self._unit.execution.first_equivalent(self._node(member)), []).append(
+                at
+            )
+        if len(groups) == 1:
+            return list(groups.values())
+        # The groups that surely run whenever any does are the base, and fix the arena's size.
+        dominates, first = (
+            self._graph.dominators.dominates,
+            min(groups, key=lambda node: node.index),
+        )
+        base = groups.pop(first) if all(dominates(first, node) for node in groups) else []
+        intervals = [LiveInterval(*each.item[:3]) for each in members]
+        profile = PeakProfile((intervals[at] for at in base), max(each.end for each in intervals))
+        limit, parts = profile.peak() + self._small, [base]
+        for group in groups.values():
+            own = [intervals[at] for at in group]
+            start, end = min(each.start for each in own), max(each.end for each in own)
+            if profile.peak_with(own, start, end) <= limit:
+                profile.apply(own, start, end)
+                base += group
+            else:
+                parts.append(group)
+        return [sorted(part) for part in parts if part]
+
+    def _first(self, members: Sequence[Member]) -> tuple[HoistPoint, Sequence[Condition]]:
+        first = min((op for each in members for op in each.ops), key=self._unit.position)
+        return HoistPoint(self._graph.points[first]), ()
+
+    def _home(
+        self, members: Sequence[Member], needed: Sequence[SSAValue], is_small: bool
+    ) -> tuple[HoistPoint, Sequence[Condition]]:
+        """Around all its users, and outside their loops as far as can be."""
+        graph, loops, execution = self._graph, self._unit.loops, self._unit.execution
+        ops = sorted((op for each in members for op in each.ops), key=self._unit.position)
+        users = [graph.points[op] for op in (ops[-1], *ops)]
+        is_small = is_small or lower_bound([each.item for each in members]) <= self._small
+        found: tuple[HoistPoint, Sequence[Condition]] | None = None
+        inner: Node | None = None
+        above = (Point(n, len(n.ops) - 1) for n in islice(dominators_of(users[1].node), 1, None))
+        for point in chain([users[1]], (each for each in above if each.offset >= 0)):
+            home = HoistPoint(point)
+            if not graph.sees(users[1], point):
+                continue
+            if not all(map(home.sees, needed)):
+                break
+            if inner is not None or all(graph.sees(user, point) for user in users):
+                inner = inner or home.point.node
+                conditions = () if is_small else execution.conditions(home.point.node, inner)
+                if conditions is None or not home.can_test(conditions):
+                    break
+                depth = len(list(loops.around(home.point.node)))
+                if found is None or depth < len(list(loops.around(found[0].point.node))):
+                    found = home, conditions
+                if not depth:
+                    break
+        if found is not None:
+            return found
+        # All users see what the allocation needs, so they see the place right after that.
+        return HoistPoint(
+            max(filter(None, map(graph.definition, needed)), key=lambda at: at.order)
+        ), ()
+
+    def _idles_in_a_call(
+        self, members: Sequence[Member], home: HoistPoint, is_dynamic: bool
+    ) -> bool:
+        positions = self._calls.get(home.point.node.scope, [])
+        start = self._unit.loops.position(home.point)
+        end = self._unit.end_of_use(max(each.item.upper for each in members) - 1, start)
+        within = positions[bisect_left(positions, start) : bisect_left(positions, end + 1)]
+        if not within:
+            return False
+        intervals = [LiveInterval(*each.item[:3]) for each in members]
+        profile = PeakProfile(intervals, max(end + 1, *(each.end for each in intervals)))
+        # Half of it may idle, which at worst doubles the memory that the callers hold.
+        enough = profile.peak() / 2 - (0 if is_dynamic else self._small / 2)
+        return any(profile.peak(at, at + 1) < enough for at in within)
+
+    def _stretch(self, member: Member) -> Hashable:
+        """Equal for the buffers of one block that are held over the same calls."""
+        first = min(member.ops, key=self._unit.position)
+        positions = self._calls[self._graph.points[first].node.scope]
+        ends = self._unit.position(first), member.item.lower, member.item.upper
+        return first.parent, *(bisect_left(positions, each) for each in ends)

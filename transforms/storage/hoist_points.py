@@ -1,0 +1,105 @@
+"""A place that allocations move up to, and the values and conditions that can be computed there."""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ...analysis.control_flow import Point
+from ...analysis.execution import Condition, NonEmpty
+from ...analysis.integer_expressions import Expression, values_in
+from ...analysis.speculation import is_speculatable, may_be_poison
+from ...dialects.builders import Ops
+from ..expressions import build_expression, can_build
+
+_MAX_DEPTH = 24
+"""Of the ops that are copied to compute one value. Sizes are seldom a tenth as deep."""
+
+Substitution = Mapping[SSAValue, Expression]
+"""What stands for some values of a loop, such as its induction variable in the last iteration."""
+
+
+class HoistPoint:
+    def __init__(self, point: Point) -> None:
+        self.point = point
+        self.op = point.node.ops[point.offset]
+        """New ops go before this."""
+        self._copies: dict[SSAValue, SSAValue] = {}
+
+    def sees(self, value: SSAValue) -> bool:
+        graph = self.point.node.graph
+        at = graph.definition(value)
+        return at is not None and graph.sees(self.point, at)
+
+    def can_compute(self, expression: Expression, given: Substitution | None = None) -> bool:
+        """Whether the ops that it comes from can be repeated here, even if they never run there."""
+        level, substitution = values_in(expression), given or {}
+        for _ in range(_MAX_DEPTH):
+            below: dict[SSAValue, None] = {}
+            for value in level:
+                if value in substitution:
+                    if not self.can_compute(substitution[value]):
+                        return False
+                elif not self.sees(value):
+                    op = value.op if isinstance(value, OpResult) else None
+                    if op is None or not is_speculatable(op) or may_be_poison(op):
+                        return False
+                    below |= dict.fromkeys(op.operands)
+            if not (level := list(below)):
+                return can_build(expression)
+        return False
+
+    def can_test(self, conditions: Sequence[Condition]) -> bool:
+        return all(
+            all(map(self.can_compute, each))
+            if isinstance(each, NonEmpty)
+            else self.can_compute(each.condition, each.initial)
+            for each in conditions
+        )
+
+    def compute(self, ops: Ops, value: SSAValue, given: Substitution | None = None) -> SSAValue:
+        """`value` itself, or a copy of how it is computed."""
+        copies = {} if given else self._copies
+
+        def copy(each: SSAValue) -> SSAValue:
+            if each in copies:
+                return copies[each]
+            if given and each in given:
+                stand_in = given[each]
+                is_value = isinstance(stand_in, SSAValue)
+                found = self.compute(ops, stand_in) if is_value else self._index(ops, stand_in)
+                copies[each] = ops.converted(found, each.type)
+            # One that the graph does not know stands for a buffer that has moved up.
+            elif self.sees(each) or self.point.node.graph.definition(each) is None:
+                return each
+            else:
+                op = each.owner
+                assert isinstance(op, Operation)
+                ops.append(new := op.clone({operand: copy(operand) for operand in op.operands}))
+                copies.update(zip(op.results, new.results, strict=True))
+            return copies[each]
+
+        return copy(value)
+
+    def guarded(self, ops: Ops, conditions: Sequence[Condition], allocation: Operation) -> SSAValue:
+        """Add `allocation`, to run only if the conditions hold. Otherwise no op uses its buffer."""
+        buffer = allocation.results[0]
+        if not conditions:
+            ops.append(allocation)
+            return buffer
+        test, *later = (self._test(ops, each) for each in conditions)
+        for each in later:
+            # A select keeps an inner condition from counting where it may be poison.
+            test = ops.select(test, each, test)
+        otherwise = Ops()
+        unused = otherwise.poison(buffer.type)
+        return ops.branch(test, [allocation], otherwise, [(buffer, unused)])[0]
+
+    def _test(self, ops: Ops, condition: Condition) -> SSAValue:
+        if isinstance(condition, NonEmpty):
+            return ops.compare("slt", *(self._index(ops, bound) for bound in condition))
+        value = self.compute(ops, condition.condition, condition.initial)
+        return value if condition.value else ops.binary("xori", value, ops.constant(1, i1))
+
+    def _index(self, ops: Ops, expression: Expression) -> SSAValue:
+        return ops.as_value(build_expression(ops, expression, lambda v: self.compute(ops, v)))
