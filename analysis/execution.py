@@ -8,18 +8,21 @@
 Here `node` runs after `home` exactly if `0 < %n` and `%wanted`.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ..interfaces import LoopLikeOpInterface
+from ..interfaces import Induction, LoopLikeOpInterface
+from ..interfaces.loops import induction_of
 from ..syntax.dominance import DominatorTree
-from .bounds import Bounds
+from .bounds import Bounds, comparison
 from .control_flow import Edge, FlowGraph, Node
-from .integer_expressions import Expression, loop_range
-from .loops import LoopNest
+from .integer_expressions import Apply, Expression, definition, loop_range
+from .loops import Loop, LoopNest
 
 
 class NonEmpty(NamedTuple):
@@ -72,6 +75,48 @@ class Execution:
     def first_equivalent(self, node: Node) -> Node:
         """The earliest dominator after which `node` is sure to run."""
         return self._control(node)[0]
+
+    def counted_range(self, value: SSAValue, user: Node) -> Induction | None:
+        """If `user` sees in `value` the induction variable of a loop that has no other way out.
+
+        Besides loops that say so, this recognises `while (i < n) i += step`, in any form.
+        """
+        if (stated := induction_of(value)) is not None or (
+            at := self._graph.definition(value)
+        ) is None:
+            return stated
+        loop = next(self._loops.around(at.node), None)
+        stay = self._only_test(loop) if loop and not at.offset else None
+        order = comparison(*stay.guard) if stay and stay.guard else None
+        if not (
+            stay and order and order[2] and self._graph.dominators.dominates(stay.target, user)
+        ):
+            return None
+        variable, upper, _ = order
+        passed = zip(stay.target.values, stay.values, strict=True)
+        names = {variable, *(new for new, old in passed if old is variable)}
+        if value not in names or (lower := self._initial_values(stay).get(variable)) is None:
+            return None
+        position, entries = list(stay.source.values).index(variable), self._entries(stay.source)
+        latches = (edge for edge in stay.source.live_incoming() if edge not in entries)
+        match list({definition(each) if (each := e.values[position]) else None for e in latches}):
+            case [Apply("addi", old, SSAValue() as step)] if old in names:
+                is_positive = self._bounds.range(step).low > 0
+                return Induction(None, lower, upper, step) if is_positive else None
+            case _:
+                return None
+
+    def _only_test(self, loop: Loop) -> Edge | None:
+        """The edge from the loop's head into its body, if the loop is left nowhere else."""
+        nodes = self._loops.nodes(loop.head.scope)
+        start = bisect_left(nodes, loop.start, key=lambda node: self._loops.position(node.end))
+        body = set(
+            takewhile(lambda n: self._loops.position(n.end) in loop, islice(nodes, start, None))
+        )
+        leaving = {node for node in body for edge in node.outgoing if edge.target not in body}
+        stays = [edge for edge in loop.head.outgoing if edge.target in body]
+        is_only_entry = len(stays) == 1 and self._entries(stays[0].target) == stays
+        return stays[0] if leaving == {loop.head} and is_only_entry else None
 
     def _control(self, node: Node) -> tuple[Node, list[Condition] | None]:
         """That dominator, and when it runs after the one above it."""

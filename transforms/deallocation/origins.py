@@ -175,18 +175,25 @@ class Origins:
             if found and self._callers_can_free(function, found):
                 return self._retyped(found[0], types[position])
         elif len({source.kind.family for source in found}) == 1:
-            # A handle cannot go to the caller without its store, so it always needs a clone.
-            is_handle = ViewLikeOpInterface.of(found[0].recipe.op) is not None
+            kind = found[0].kind
             if self._callers_can_free(function, found) and (
-                _can_clone(found[0].kind)
-                or (
-                    len(found) == len(leaves)
-                    and not is_handle
-                    and self.aliasing.aliases.is_new_result(function, position)
-                )
+                _can_clone(kind) or self._needs_no_clone(function, position, kind)
             ):
                 return self._retyped(found[0], types[position])
         return self._stand_in(function, name or DEFAULT_ALLOCATOR, types[position])
+
+    def _needs_no_clone(self, function: Operation, position: int, kind: Kind) -> bool:
+        """A handle always needs one, since it cannot go to the caller without its store."""
+        roots = reachable(
+            self.aliasing.units[function].results[position].roots[:1], self.aliasing.sources
+        )
+        links = (link for root in roots for link in self.aliasing.links(root))
+        return (
+            ViewLikeOpInterface.of(kind.recipe.op) is None
+            and all(link.likeness <= kind.furthest_freeable for link in links)
+            and all(root in self.sources for root in roots if isinstance(root, Allocation))
+            and self.aliasing.aliases.is_new_result(function, position)
+        )
 
     def _retyped(self, source: Source, type_: Attribute) -> Source:
         return source._replace(kind=self._source(source.kind.recipe, type_).kind)

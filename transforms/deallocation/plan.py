@@ -14,8 +14,9 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Edge, Node, Point
 from ...analysis.graphs import reachable
 from ...analysis.liveness import Liveness, LiveSet, Step, held_by_terminator
-from ...analysis.roots import Choice, Parameter, Returned, Root, descendants
+from ...analysis.roots import Choice, Parameter, Returned, Root, descendants, owner_op
 from ...analysis.sharing import Sharing
+from ...analysis.stores import is_table
 from ...interfaces import Guard, OpError, SelectLikeOpInterface
 from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ..carrying import Demand
@@ -239,7 +240,23 @@ class _Planner:
         if cases and (total is TRUE or len(cases) == 1):
             cases[-1] = cases[-1]._replace(condition=total)
         if cases:
+            self._require_no_stored_buffers(question.root)
             plan.actions.append(Free(where, question.root, cases))
+
+    def _require_no_stored_buffers(self, table: Root) -> None:
+        """What a returned table holds is the caller's, so it must get there."""
+        if table.value is None or not is_table(table.value) or self._origins.is_partial:
+            return
+        aliases = self._aliasing.aliases
+        held = aliases.members(aliases.contents(aliases.origin_set(table.value) & aliases.outside))
+        for buffer in (each.value for each in held if self._origins.of(each)):
+            assert buffer is not None
+            raise OpError(
+                table.op,
+                "this table is returned on some paths and freed on others, with a buffer in it",
+                (owner_op(buffer), "the buffer is allocated here"),
+                f"mark it '{OWN_MANUAL_ATTRIBUTE}' and free it yourself",
+            )
 
     def _plan_return(self, plan: UnitPlan, live: LiveSet, held: list[Root], node: Node) -> None:
         """The caller gets a result itself if it is its sole holder, and a clone otherwise."""

@@ -25,6 +25,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
 
 from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.allocators import defined_by
@@ -32,9 +33,9 @@ from ...analysis.call_graph import CallGraph, CallTarget, ops_within
 from ...analysis.control_flow import is_terminator
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.roots import owner_op
+from ...analysis.stores import is_table
 from ...analysis.value_flow import is_plain_data
 from ...dialects.builders import INDEX, Ops, build
-from ...dialects.common import element_type
 from ...interfaces import (
     BranchOpInterface,
     CallOpInterface,
@@ -47,7 +48,7 @@ from ...interfaces import (
     op_name,
 )
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
-from ...interfaces.calls import arguments_of, result_attributes, set_result_attributes, signature_of
+from ...interfaces.calls import result_attributes, set_result_attributes, signature_of
 from ...interfaces.symbols import symbol_name
 from ..rewriting import insert, replace
 
@@ -81,7 +82,7 @@ def _targets_whose_boundary_shows(calls: CallGraph) -> Iterator[CallTarget]:
         releases = any(
             flags & (ModRef.FREE | ModRef.CAPTURE) for flags in (*arguments.values(), *others)
         )
-        has_table = any(is_buffer(element_type(each.type)) for each in arguments_of(call))
+        has_table = any(map(is_table, (*call.operands, *call.results)))
         results = (_returns_new_buffers(summaries.aliases, f) for f in target.functions)
         if releases or has_table or not all(results):
             yield target
@@ -92,7 +93,7 @@ def _returns_new_buffers(aliases: AliasAnalysis, function: Operation) -> bool:
     for position, type_ in enumerate(signature_of(function).outputs):
         origins = aliases.members(aliases.resolve(aliases.returned(function, position)))
         allocators = {op_name(owner_op(each.value)) for each in origins if each.value is not None}
-        is_whole = isinstance(type_, MemRefType) and type_.layout == NoneAttr()
+        is_whole = isa(type_, MemRefType) and type_.layout == NoneAttr()
         is_plain = is_whole and len(allocators) <= 1 and aliases.is_new_result(function, position)
         if is_buffer(type_) and not is_plain:
             return False

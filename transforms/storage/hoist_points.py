@@ -7,7 +7,13 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.control_flow import Point
 from ...analysis.execution import Condition, NonEmpty
-from ...analysis.integer_expressions import Expression, values_in
+from ...analysis.integer_expressions import (
+    Dimension,
+    Expression,
+    allocated_size,
+    definition,
+    values_in,
+)
 from ...analysis.speculation import is_speculatable, may_be_poison
 from ...dialects.builders import Ops
 from ..expressions import build_expression, can_build
@@ -25,6 +31,8 @@ class HoistPoint:
         self.op = point.node.ops[point.offset]
         """New ops go before this."""
         self._copies: dict[SSAValue, SSAValue] = {}
+        self._allocated_sizes: dict[SSAValue, SSAValue] = {}
+        """For the dimensions of buffers that are out of sight, what they were allocated with."""
 
     def sees(self, value: SSAValue) -> bool:
         graph = self.point.node.graph
@@ -41,6 +49,11 @@ class HoistPoint:
                     if not self.can_compute(substitution[value]):
                         return False
                 elif not self.sees(value):
+                    dim = definition(value)
+                    size = allocated_size(dim) if isinstance(dim, Dimension) else None
+                    if isinstance(size, SSAValue):
+                        below[self._allocated_sizes.setdefault(value, size)] = None
+                        continue
                     op = value.op if isinstance(value, OpResult) else None
                     if op is None or not is_speculatable(op) or may_be_poison(op):
                         return False
@@ -69,6 +82,8 @@ class HoistPoint:
                 is_value = isinstance(stand_in, SSAValue)
                 found = self.compute(ops, stand_in) if is_value else self._index(ops, stand_in)
                 copies[each] = ops.converted(found, each.type)
+            elif each in self._allocated_sizes:
+                return copy(self._allocated_sizes[each])
             # One that the graph does not know stands for a buffer that has moved up.
             elif self.sees(each) or self.point.node.graph.definition(each) is None:
                 return each
@@ -87,13 +102,18 @@ class HoistPoint:
         if not conditions:
             ops.append(allocation)
             return buffer
-        test, *later = (self._test(ops, each) for each in conditions)
-        for each in later:
-            # A select keeps an inner condition from counting where it may be poison.
-            test = ops.select(test, each, test)
         otherwise = Ops()
         unused = otherwise.poison(buffer.type)
-        return ops.branch(test, [allocation], otherwise, [(buffer, unused)])[0]
+        return ops.branch(self.test(ops, conditions), [allocation], otherwise, [(buffer, unused)])[
+            0
+        ]
+
+    def test(self, ops: Ops, conditions: Sequence[Condition]) -> SSAValue:
+        holds, *later = (self._test(ops, each) for each in conditions)
+        for each in later:
+            # A select keeps an inner condition from counting where it may be poison.
+            holds = ops.select(holds, each, holds)
+        return holds
 
     def _test(self, ops: Ops, condition: Condition) -> SSAValue:
         if isinstance(condition, NonEmpty):

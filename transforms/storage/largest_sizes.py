@@ -4,13 +4,13 @@ If each of its sizes only grows with an induction variable, that is the last one
 shrinks, the first. Room for that iteration is room that the input would have asked for anyway.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.ir import SSAValue
 
 from ...analysis.bounds import DIVISIONS, Bounds
 from ...analysis.integer_expressions import Apply, Expression, definition, loop_range
-from ...interfaces.loops import induction_of
+from ...interfaces import Induction
 from .hoist_points import HoistPoint, Substitution
 
 _MAX_STEPS = 200
@@ -18,18 +18,21 @@ _MAX_STEPS = 200
 
 
 def largest_iteration(
-    sizes: Sequence[SSAValue], home: HoistPoint, bounds: Bounds
+    sizes: Sequence[SSAValue],
+    home: HoistPoint,
+    bounds: Bounds,
+    induction_of: Callable[[SSAValue], Induction | None],
 ) -> Substitution | None:
     """The induction variables' values in that iteration. None if there is no such iteration."""
-    grows: dict[SSAValue, bool] = {}
+    grows: dict[SSAValue, tuple[Induction, bool]] = {}
     work: list[tuple[Expression, bool]] = [(size, True) for size in sizes]
     for expression, is_growing in work:
         if len(work) > _MAX_STEPS:
             return None
         if home.can_compute(expression):
             continue
-        if isinstance(expression, SSAValue) and induction_of(expression):
-            if grows.setdefault(expression, is_growing) != is_growing:
+        if isinstance(expression, SSAValue) and (induction := induction_of(expression)):
+            if grows.setdefault(expression, (induction, is_growing))[1] != is_growing:
                 return None
             continue
         if isinstance(expression, SSAValue):
@@ -40,7 +43,7 @@ def largest_iteration(
         if parts is None:
             return None
         work += [(part, is_growing == is_same_way) for part, is_same_way in parts]
-    given = {variable: _extreme(variable, is_last, bounds) for variable, is_last in grows.items()}
+    given = {variable: _extreme(*each, bounds) for variable, each in grows.items()}
     return given if all(home.can_compute(size, given) for size in sizes) else None
 
 
@@ -57,9 +60,7 @@ def _operands(operation: Apply, bounds: Bounds) -> list[tuple[Expression, bool]]
     return [(right, one.low >= 0)] if name == "muli" and one.low == one.high else None
 
 
-def _extreme(variable: SSAValue, is_last: bool, bounds: Bounds) -> Expression:
-    induction = induction_of(variable)
-    assert induction is not None
+def _extreme(induction: Induction, is_last: bool, bounds: Bounds) -> Expression:
     lower, upper, step = loop_range(induction, bounds.is_natural)
     if not is_last:
         return lower

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from xdsl.context import Context
@@ -135,7 +136,10 @@ class Lifter:
             return None
         if is_invariant:
             return Move(buffer, home, sizes, conditions)
-        given = largest_iteration(sizes, home, self._unit.bounds) if can_resize else None
+        induction_of = partial(self._unit.execution.counted_range, user=buffer.root.point.node)
+        given = (
+            largest_iteration(sizes, home, self._unit.bounds, induction_of) if can_resize else None
+        )
         return None if given is None else Move(buffer, home, sizes, conditions, given)
 
     def _size_bounds(self, buffer: Buffer) -> list[int]:

@@ -91,6 +91,11 @@ class _ApplyMoves(RewritePattern):
         sizes = [
             n if isinstance(n, int) else home.compute(ops, n, move.iteration) for n in move.sizes
         ]
+        conditions = move.conditions
+        if conditions and sizes and set(old).isdisjoint(others):
+            # An empty buffer costs no more than none, and needs no branch.
+            holds, zero, conditions = home.test(ops, conditions), ops.constant(0), ()
+            sizes = [ops.select(holds, ops.as_value(size), zero) for size in sizes]
         view = filled(buffer.type.get_shape(), old)
         op.operands = [others.get(each, each) for each in op.operands]
         allocation = _with_static_sizes(buffer, sizes) if is_bounded else None
@@ -102,7 +107,7 @@ class _ApplyMoves(RewritePattern):
             assert promoted is not None
             allocation.drop_all_references()
             allocation = promoted
-        result = home.guarded(ops, move.conditions, allocation)
+        result = home.guarded(ops, conditions, allocation)
         result.name_hint = buffer.value.name_hint
         insert(rewriter, ops, InsertPoint.before(home.op), op.location)
         self.allocations.append(allocation)

@@ -33,6 +33,7 @@ REFUSALS = (
     "cannot take a workspace",
     "can be given no workspace",
     "may depend on any number of buffers",
+    "is returned on some paths and freed on others",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",

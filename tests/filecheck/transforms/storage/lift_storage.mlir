@@ -140,12 +140,13 @@ func.func @tiles(%from: memref<2x10xi32>, %to: memref<2x10xi32>) {
 
 // -----
 
-// A size that grows with the counter is lifted at the loop's end, which may be negative.
+// A growing size is lifted at that of the last iteration, or at 0 if there is none.
 // CHECK-LABEL: @growing
-// CHECK: %[[SIZE:.*]] = arith.maxsi %n
+// CHECK: %[[RUNS:.*]] = arith.cmpi slt, %c0, %n
+// CHECK: %[[SIZE:.*]] = arith.select %[[RUNS]]
 // CHECK-NEXT: memref.alloc(%[[SIZE]])
 // CHECK-NEXT: scf.for
-// CHECK: %[[SAME:.*]] = arith.maxsi %n
+// CHECK: %[[SAME:.*]] = arith.select
 // CHECK-NEXT: memref.alloc(%[[SAME]])
 // CHECK-NEXT: scf.while
 // CHECK-NOT: memref.alloc
