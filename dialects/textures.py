@@ -77,6 +77,11 @@ class Image(NamedTuple):
     def bytes(self) -> int:
         return self.row_bytes * self.height
 
+    @property
+    def channels(self) -> int:
+        """Of all texels, with the padding."""
+        return self.height * self.pitch * CHANNELS
+
     def strides(self, shape: tuple[int, ...]) -> list[int]:
         """In channels, for each dimension of the texture's type."""
         rows = [prod(shape[at + 1 : self.axis]) * self.pitch * CHANNELS for at in range(self.axis)]

@@ -21,7 +21,7 @@ from xdsl.utils.hints import isa
 from ...dialects.common import element_type
 from ...dialects.spaces import GLOBAL, SHARED, WARP, space_of
 from ...dialects.target import Target
-from ...dialects.textures import CHANNELS, TEXTURE, Image, is_texture
+from ...dialects.textures import TEXTURE, Image, is_texture
 from ...interfaces import is_buffer, op_name
 from ..memory_manager import MemoryManager, OutOfMemory
 from .buffers import Allocation, Index, Lifetime, MemRef, Storage, row_major
@@ -298,7 +298,7 @@ class Heap:
         elements = prod(int(np.max(size)) for size in sizes)
         if image := image_of(type_, sizes, cursor.op):
             strides = tuple(image.strides(tuple(map(int, sizes))))
-            elements = image.height * image.pitch * CHANNELS
+            elements = image.channels
         elif isinstance(layout := type_.layout, StridedLayoutAttr):
             given = iter(symbols)
             offset = next(given, 0) if (stated := layout.get_offset()) is None else stated

@@ -11,12 +11,16 @@ from functools import reduce
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
     IntegerAttr,
     MemRefType,
     ModuleOp,
     NoneAttr,
     StridedLayoutAttr,
     StringAttr,
+    TensorType,
+    UnitAttr,
     UnrankedMemRefType,
     VectorType,
     i8,
@@ -102,7 +106,9 @@ class ConvertMemToMemRef(ModulePass):
         globals_ = {each: each.properties["type"] for each in ops if each.name == "memref.global"}
         layouts.retyping.apply(op)
         for each, type_ in globals_.items():
-            if layouts.is_strided(type_):
+            if type_ in layouts.pitched:
+                _pad_global(each, _unscoped(type_), min(layouts.padded[type_]))
+            elif layouts.is_strided(type_):
                 each.properties["type"] = _unscoped(type_)
         apply_pattern(EraseFree(), [each for each in plan if each.name == "mem.free_view"])
         apply_pattern(LowerMem(plan, layouts, viewed), (each for each in plan if each.parent))
@@ -132,6 +138,23 @@ def _old_types(op: Operation) -> list[MemRefType[Attribute]]:
     return [each for each in (*op.operand_types, *op.result_types) if isa(each, MemRefType)]
 
 
+def _pad_global(op: Operation, type_: MemRefType[Attribute], image: Image) -> None:
+    """Make it a flat buffer that has the padding of the rows."""
+    flat = op.properties["type"] = _vector(type_, type_.element_type, image.channels)
+    value = op.properties.get("initial_value")
+    if isa(value, DenseIntOrFPElementsAttr):
+        data, row = value.data.data, image.width * image.texel_bytes
+        # A large splat holds its one element.
+        data *= row * image.height // len(data)
+        rows = (
+            data[at : at + row].ljust(image.row_bytes, b"\0") for at in range(0, len(data), row)
+        )
+        tensor = TensorType(value.get_element_type(), flat.shape)
+        op.properties["initial_value"] = DenseIntOrFPElementsAttr(tensor, BytesAttr(b"".join(rows)))
+    elif value is not None and not isinstance(value, UnitAttr):
+        raise OpError(op, "cannot pad the rows of this value", "write it as dense<...>")
+
+
 def _drop_allocators(function: Operation) -> None:
     model = FunctionOpInterface.of(function)
     assert model is not None
@@ -155,10 +178,13 @@ def _unscoped(type_: Attribute) -> MemRefType[Attribute]:
 class _Layouts:
     def __init__(self, module: ModuleOp) -> None:
         images: dict[Attribute, set[Image]] = {}
+        globals_: list[Attribute] = []
         stores, passed_in = set[Attribute](), set[Attribute]()
         taken: dict[Attribute | None, list[Attribute]] = {}
         for op in walk(module):
-            if op.name in (*VIEWS_BY_INDEX, *_MAKING_DENSE) and is_texture(op.results[0].type):
+            if op.name == "memref.get_global":
+                globals_ += op.result_types
+            elif op.name in (*VIEWS_BY_INDEX, *_MAKING_DENSE) and is_texture(op.results[0].type):
                 source = op.operands[0].type if op.name in VIEWS_BY_INDEX else None
                 taken.setdefault(source, []).append(op.results[0].type)
             elif isinstance(op, WindowOp):
@@ -168,6 +194,9 @@ class _Layouts:
             elif (model := FunctionOpInterface.of(op)) and not model.is_private(op):
                 passed_in.update(model.signature(op).inputs)
         self.padded = {t: found for t, found in images.items() if any(i.is_padded for i in found)}
+        self.pitched = stores.intersection(self.padded)
+        """The types whose padding a view may see."""
+        taken.setdefault(None, []).extend(t for t in globals_ if t not in self.pitched)
         self._open = {t for t, found in self.padded.items() if len(found) > 1}
         """The types that leave the distance between rows to the run."""
         self._open |= passed_in - stores
@@ -210,6 +239,8 @@ class _Layouts:
         return is_maker and op.results[0].type in self._loose
 
     def reallocates(self, op: Operation) -> bool:
+        if op.name == "memref.get_global":
+            return op.results[0].type in self.pitched
         if op.name not in _ALLOCATIONS or len(op.results) > 1:
             return False
         buffer = op.results[0]
@@ -278,6 +309,10 @@ class LowerMem(RewritePattern):
             source, result = (any_layout_like(v.type) for v in (op.operands[0], op.results[0]))
             operands = [ops.cast(op.operands[0], source), *op.operands[1:]]
             results = [_restated(ops, _remade(ops, op, operands, result), memref_of(op.results[0]))]
+        elif op.name == "memref.get_global" and (old := self.plan[op][0]) in self.layouts.pitched:
+            image, type_ = min(self.layouts.padded[old]), memref_of(op.results[0])
+            flat = _remade(ops, op, [], _vector(type_, type_.element_type, image.channels))
+            results = [ops.cast(_shaped(ops, flat, type_.get_shape(), image), type_)]
         elif op.name in _MAKING_DENSE:
             dense = _remade(ops, op, op.operands, _unscoped(self.plan[op][-1]))
             results = [ops.cast(dense, op.results[0].type)]
@@ -382,7 +417,7 @@ def _view(
     image: Image | None,
     sizes: Sequence[SSAValue] = (),
 ) -> SSAValue:
-    shape = [image.height * image.pitch * CHANNELS] if image else like.get_shape()
+    shape = [image.channels] if image else like.get_shape()
     dense = MemRefType(like.element_type, shape, memory_space=like.memory_space)
     view = ops.value("memref.view", [storage, ops.as_value(offset), *sizes], dense)
     return _shaped(ops, view, like.get_shape(), image) if image else view
@@ -400,7 +435,7 @@ def _bytes_under(ops: Ops, store: SSAValue, image: Image | None) -> tuple[SSAVal
         storage, start = base.op.operands[:2]
         return storage, start if (known := constant_int(start)) is None else known
     if image:
-        count: Size = image.height * image.pitch * CHANNELS
+        count: Size = image.channels
     else:
         count = reduce(ops.times, ops.sizes(store, type_.get_shape()), 1)
     flat_type = _vector(type_, type_.element_type, count)

@@ -13,7 +13,7 @@ from ....dialects.mem import misfit
 from ....dialects.target import Target
 from ....dialects.textures import CHANNELS, is_texture, physical_bytes, view_alignment
 from .. import views
-from ..alignment import MALLOC_ALIGNMENT
+from ..alignment import MALLOC_ALIGNMENT, natural_alignment, require_aligned
 from ..behaviours import Run, Takes, behaviour
 from ..buffers import Index, Lifetime, MemRef
 from ..faults import Fault, FaultKind
@@ -87,6 +87,7 @@ def _window(op: Operation, part: SSAValue) -> Callable[[Machine, Sequence[Value]
         made = describe(source.allocation, type_, shape)
         machine.memory.refine(source.allocation.storage, made.dtype.itemsize)
         made = replace(made, start=start // made.dtype.itemsize, instance=source.instance)
+        require_aligned(machine.memory, made, natural_alignment(type_))
         return replace(made, strides=strides or made.strides)
 
     return lay

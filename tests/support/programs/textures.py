@@ -5,8 +5,9 @@ from .types import PLAIN, STORE, TEXTURE
 
 DENSE = "memref<2x2x1x4xi32>"
 SCOPE = '"global.texture"'
-CONSTANT = f'memref.global "private" constant @frozen : {STORE} = dense<3>'
-GLOBAL = f'memref.global "private" @image : {TEXTURE} = dense<9>'
+PIXELS = [[[[n, n + 1, n + 2, n + 3]] for n in row] for row in ([0, 4], [8, 12])]
+CONSTANT = f'memref.global "private" constant @frozen : {STORE} = dense<3> {{alignment = 16}}'
+GLOBAL = f'memref.global "private" @image : {TEXTURE} = dense<{PIXELS}>'
 
 
 def load_element(scope, buffer, sizes):

@@ -45,3 +45,18 @@ func.func @flat_result(%x: memref<2x3x5x4xf32>) -> !t {
   mem.copy %x, %t : memref<2x3x5x4xf32> to !t
   return %t : !t
 }
+
+// -----
+
+// A global texture whose bytes are viewed gets the padding of its rows.
+// CHECK: memref.global "private" @image : memref<16xi32> = dense<[1, 2, 3, 4, 0, 0, 0, 0, 5, 6, 7, 8, 0, 0, 0, 0]>
+!t = memref<2x1x4xi32, "global.texture">
+module attributes {bufferkit.target = {pitch_alignment = 2, base_alignment = 0}} {
+  memref.global "private" @image : !t = dense<[[[1, 2, 3, 4]], [[5, 6, 7, 8]]]>
+  func.func @second_row(%row: memref<4xi32>) {
+    %offset = arith.constant 32 : index
+    %image = memref.get_global @image : !t
+    mem.read_bytes %image[%offset], %row : !t to memref<4xi32>
+    return
+  }
+}

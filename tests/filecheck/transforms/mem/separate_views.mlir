@@ -87,7 +87,8 @@ func.func @main(%store: memref<4096xi8>, %data: memref<24xi32>, %out: memref<300
 // CHECK: mem.read_bytes %store, %from
 // CHECK-NEXT: mem.read_bytes %store[%at], %to
 // CHECK-NEXT: gpu.launch_func
-// CHECK-NEXT: gpu.wait [%done]
+// CHECK-NEXT: %[[FORK:.*]] = gpu.wait async [%done]
+// CHECK-NEXT: gpu.wait [%[[FORK]]]
 // CHECK-NEXT: mem.write_bytes %to
 // CHECK-NOT: _bytes
 // CHECK: gpu.launch blocks
