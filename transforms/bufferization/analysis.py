@@ -19,19 +19,19 @@ from ...interfaces.bufferization import (
     is_tensor,
 )
 from .conflicts import Conflict, Write
-from .demand import Demand, Operand
 from .functions import Functions, is_plain_select
 from .placement import Placement, Plan, joined_type, new_buffer_type
 from .places import Place, Window, overlap
 from .signatures import Result
 from .to_tensor_conflicts import ToTensorConflicts
+from .use_analysis import Operand, UseAnalysis
 
 
 class Analysis(Placement):
     def __init__(
-        self, demand: Demand, functions: Functions, assumed: dict[SSAValue, Attribute]
+        self, usage: UseAnalysis, functions: Functions, assumed: dict[SSAValue, Attribute]
     ) -> None:
-        super().__init__(demand, assumed, functions.options.copies_in(demand.graph.unit))
+        super().__init__(usage, assumed, functions.options.copies_in(usage.graph.unit))
         self._functions, self._options = functions, functions.options
         self._signature = functions.signatures.get(self.graph.unit)
         self._inner: dict[Point, list[Scope]] = {}
@@ -80,21 +80,21 @@ class Analysis(Placement):
 
     def _walk(self, scope: Scope) -> None:
         open_loops: list[Loop] = []
-        for node in self.demand.loops.nodes(scope):
-            while open_loops and self.demand.loops.position(Point(node, 0)) not in open_loops[-1]:
+        for node in self.usage.loops.nodes(scope):
+            while open_loops and self.usage.loops.position(Point(node, 0)) not in open_loops[-1]:
                 self.leave(open_loops.pop())
-            open_loops += filter(None, [self.demand.loops.headed_by(node)])
+            open_loops += filter(None, [self.usage.loops.headed_by(node)])
             if node is not scope.entry:
                 self.enter(node)
             for offset, op in enumerate(node.ops):
-                if op in self.demand.of_op or op.regions:
+                if op in self.usage.of_op or op.regions:
                     self._visit(op, Point(node, offset))
             self.branch(node)
         for loop in reversed(open_loops):
             self.leave(loop)
 
     def _visit(self, op: Operation, point: Point) -> None:
-        uses = self.demand.of_op.get(op, [])
+        uses = self.usage.of_op.get(op, [])
         self._place_operands(op, point, uses)
         self._walk_inner_scopes(op, point, uses)
         if op in self.graph.after:
@@ -158,11 +158,11 @@ class Analysis(Placement):
 
     def _write(self, op: Operation, point: Point, use: TensorUse, rivals: list[Write]) -> None:
         operand = op, use.operand
-        place, box = self.place(operand), self.demand.box(operand)
+        place, subset = self.place(operand), self.usage.subset(operand)
         window = place.window
-        if box is not None:
+        if subset is not None:
             window = window.sliced(
-                box, op.operands[use.operand if use.source is None else use.source].type
+                subset, op.operands[use.operand if use.source is None else use.source].type
             )
         write = Write(operand, point, place.pool, window, use.alongside)
         source = None if use.source is None else self.place((op, use.source))
@@ -202,7 +202,7 @@ class Analysis(Placement):
 
         found = False
         for op, at in ((each.operation, each.index) for each in shared.uses):
-            use = next((each for each in self.demand.of_op.get(op, ()) if each.operand == at), None)
+            use = next((each for each in self.usage.of_op.get(op, ()) if each.operand == at), None)
             if is_copy(op) or (use and use.is_binding):
                 continue
             if use and use.part and not use.writes and use.result is not None:
@@ -248,9 +248,9 @@ class Analysis(Placement):
             self.define(result, place)
 
     def _view(self, op: Operation, use: TensorUse, result: SSAValue, type_: Attribute) -> Place:
-        source, box = self.place((op, use.operand)), self.demand.box((op, use.operand))
-        window = source.window if box is None else source.window.sliced(box, result.type)
-        if use.part and self.demand.may_be_written(result) and self._may_repeat_elements(use.part):
+        source, subset = self.place((op, use.operand)), self.usage.subset((op, use.operand))
+        window = source.window if subset is None else source.window.sliced(subset, result.type)
+        if use.part and self.usage.may_be_written(result) and self._may_repeat_elements(use.part):
             self.plan.snapshots[result] = Conflict("a stride of this slice may be 0", op)
         if use.rearranges:
             window = window.reshaped(op.operands[use.operand], result)
@@ -294,10 +294,10 @@ class Analysis(Placement):
         sources = [v.source for v in viewing.views(op) if v.result is result] if viewing else []
         if not sources:
             return
-        place.pool.born = min(place.pool.born, self.demand.defined_at(sources[0]))
+        place.pool.born = min(place.pool.born, self.usage.defined_at(sources[0]))
         if conflict := self._to_tensor.find(result, sources[0], place.pool.protector is None):
             self.plan.snapshots[result] = conflict
 
     @cached_property
     def _to_tensor(self) -> ToTensorConflicts:
-        return ToTensorConflicts(self.demand, self._functions.summaries)
+        return ToTensorConflicts(self.usage, self._functions.summaries)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.control_flow import Point
-from .demand import MAX_CHECKS, Demand, Occurrence, Operand
 from .places import Place, Pool, Window, overlap
 from .subsets import Subset
+from .use_analysis import MAX_CHECKS, Occurrence, Operand, UseAnalysis
 
 
 class Conflict(NamedTuple):
@@ -29,9 +29,9 @@ class Write(NamedTuple):
 
 class Conflicts:
     def __init__(
-        self, demand: Demand, places: dict[SSAValue, Place], copied: Collection[Operand]
+        self, usage: UseAnalysis, places: dict[SSAValue, Place], copied: Collection[Operand]
     ) -> None:
-        self._demand, self._places, self._copied = demand, places, copied
+        self._usage, self._places, self._copied = usage, places, copied
 
     def find(
         self, write: Write, rivals: Sequence[Write], spared: Operand | None = None
@@ -42,8 +42,8 @@ class Conflicts:
         self, write: Write, rivals: Sequence[Write], spared: Operand | None = None
     ) -> Iterator[Conflict]:
         """`rivals` are the same op's writes that are in place. `spared` is as good as copied."""
-        demand, pool, (op, _) = self._demand, write.pool, write.operand
-        position = demand.loops.position(write.point)
+        usage, pool, (op, _) = self._usage, write.pool, write.operand
+        position = usage.loops.position(write.point)
         if pool.protector is not None:
             yield Conflict("the buffer is read-only because of this op", pool.protector)
         elif pool.scope is not write.point.node.scope:
@@ -60,7 +60,7 @@ class Conflicts:
             yield Conflict("this op writes the buffer through another operand too", op)
         else:
             yield from self._readers(write, spared)
-            if demand.repeating(write.point, pool.born) and demand.is_carried(
+            if usage.repeating(write.point, pool.born) and usage.is_carried(
                 write.operand, position
             ):
                 yield Conflict("the next iteration would overwrite what this op gives", op)
@@ -70,9 +70,9 @@ class Conflicts:
         found: list[tuple[SSAValue, Sequence[Occurrence]]] = []
         dead: list[SSAValue] = []
         for member in pool.members:
-            definition = self._demand.graph.definition(member)
+            definition = self._usage.graph.definition(member)
             is_here = definition is not None and definition.node.scope is point.node.scope
-            if is_here and (remaining := self._demand.remaining(member, point)):
+            if is_here and (remaining := self._usage.remaining(member, point)):
                 found.append((member, remaining))
             else:
                 dead.append(member)
@@ -83,16 +83,16 @@ class Conflicts:
         return found
 
     def _readers(self, write: Write, spared: Operand | None) -> Iterator[Conflict]:
-        demand, (op, _) = self._demand, write.operand
-        position, checks = demand.loops.position(write.point), 0
+        usage, (op, _) = self._usage, write.operand
+        position, checks = usage.loops.position(write.point), 0
         for member, remaining in self.in_use(write.pool, write.point):
             window = self._places[member].window
             part = overlap(window, write.window)
-            loop = demand.repeating(write.point, demand.defined_at(member))
+            loop = usage.repeating(write.point, usage.defined_at(member))
             if loop and isinstance(part, Subset):
                 # In another iteration, the values that the loop computes are others.
-                part = demand.subsets.forget(
-                    part, lambda value, start=loop.start: demand.defined_at(value) >= start
+                part = usage.subsets.forget(
+                    part, lambda value, start=loop.start: usage.defined_at(value) >= start
                 )
             for at, point, operand in remaining if part is not False else remaining[:1]:
                 checks += 1
@@ -107,9 +107,9 @@ class Conflicts:
                 is_same_run = loop is None and at == position and operand[0] is op
                 if is_same_run and (operand == spared or self._goes_with(write, operand, window)):
                     continue
-                if not demand.observes(operand, part if isinstance(part, Subset) else None):
+                if not usage.observes(operand, part if isinstance(part, Subset) else None):
                     continue
-                if loop or demand.can_reach(write.point.node, point):
+                if loop or usage.can_reach(write.point.node, point):
                     yield Conflict("this op still needs the old contents", operand[0], operand)
 
     def _goes_with(self, write: Write, operand: Operand, window: Window) -> bool:

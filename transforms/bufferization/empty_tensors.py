@@ -27,9 +27,9 @@ from ...interfaces.bufferization import BufferizableOpInterface, TensorUse, is_t
 from ...interfaces.walking import walk
 from ..rewriting import apply_pattern, erase_unused, insert
 from ..tensors.preconditions import dense_functions
-from .chains import MAX_VIEWS, Chains
-from .demand import Operand
+from .destination_chains import MAX_VIEWS, Chains
 from .subsets import Subset, Subsets
+from .use_analysis import Operand
 
 _INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
 _MATERIALIZE = "bufferization.materialize_in_destination"
@@ -225,35 +225,37 @@ class ComputeInDestination(RewritePattern):
 
     def _destination(self, op: Operation, start: Operand) -> tuple[Operand, list[Operation]] | None:
         """The destination, or else what it was before inserts elsewhere, and the ops to move up."""
-        box = self._subsets.of_slice(slice_of(op)) if op.name in _INSERTS else None
+        subset = self._subsets.of_slice(slice_of(op)) if op.name in _INSERTS else None
         user = op
         for _ in range(MAX_VIEWS):
             base = user.operands[1]
-            if not is_buffer(base.type) and self._is_still_read(base, user, start, box):
+            if not is_buffer(base.type) and self._is_still_read(base, user, start, subset):
                 return None
             if (moved := self._to_move([base, *op.operands[2:]], start[0])) is not None:
                 return (user, 1), moved
             user = base.owner
             if not isinstance(user, Operation) or user.name != "tensor.insert_slice":
                 return None
-            if box is None or not box.is_disjoint(self._subsets.of_slice(slice_of(user))):
+            if subset is None or not subset.is_disjoint(self._subsets.of_slice(slice_of(user))):
                 return None
         return None
 
     def _is_still_read(
-        self, base: SSAValue, user: Operation, start: Operand, box: Subset | None
+        self, base: SSAValue, user: Operation, start: Operand, subset: Subset | None
     ) -> bool:
-        """Whether the old contents of the box matter once the chain has begun."""
+        """Whether the old contents of the subset matter once the chain has begun."""
         if made_by(base, "tensor.empty"):
             return False
         head, alongside = start[0], _use(*start).alongside
-        work = [(use, box, box is None) for use in islice(base.uses, _MAX_LOOK + 1)]
-        for each, part, is_box in work:
+        work = [(use, subset, subset is None) for use in islice(base.uses, _MAX_LOOK + 1)]
+        for each, part, is_subset in work:
             op, use = each.operation, _use(each.operation, each.index)
             seen = self._subsets.of_slice(use.part) if use.part and part else None
             if len(work) > _MAX_LOOK:
                 return True
-            if (op, each.index) == (user, 1) or (op is head and is_box and each.index in alongside):
+            if (op, each.index) == (user, 1) or (
+                op is head and is_subset and each.index in alongside
+            ):
                 continue
             is_before = self._order.is_before(op, head) is not False
             if use.result is not None and not use.writes:

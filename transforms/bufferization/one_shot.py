@@ -112,16 +112,16 @@ def _explain(planned: FunctionPlan) -> None:
 def _rewrite(
     unit: Operation, planned: FunctionPlan, functions: Functions, constants: Globals
 ) -> None:
-    demand, plan, _ = planned
-    graph = demand.graph
+    usage, plan, _ = planned
+    graph = usage.graph
     passing = {op for op, _ in plan.casts}
     nodes = [
         node
         for scope in graph.scopes
         if scope.entry.index >= 0
-        for node in demand.loops.nodes(scope)
+        for node in usage.loops.nodes(scope)
     ]
-    ops = [op for node in nodes for op in node.ops if op in demand.of_op or op in passing]
+    ops = [op for node in nodes for op in node.ops if op in usage.of_op or op in passing]
     pattern = ApplyPlan(plan, functions, constants, {op: op.operand_types for op in ops})
     for node in nodes:
         if node is graph.entry and unit not in functions.signatures:

@@ -20,9 +20,11 @@ class BufferizePipeline(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if any(map(_mentions_tensor, walk(op))):
-            from .lean import bufferize_lean  # It loads linalg, which takes long to import.
+            from .tensor_pipeline import (
+                optimize_and_bufferize,
+            )  # It loads linalg, which takes long to import.
 
-            bufferize_lean(ctx, op)
+            optimize_and_bufferize(ctx, op)
         BufferDeallocationPipeline().apply(ctx, op)
 
 

@@ -24,8 +24,8 @@ from ...dialects.spaces import space_of
 from ...interfaces import MemorySpace, OpError, is_tensor
 from ..tensors.dataflow import tensor_bytes
 from .conflicts import Conflict, Conflicts, Write
-from .demand import Demand, Operand
 from .places import Base, Place, Pool, Window
+from .use_analysis import Operand, UseAnalysis
 
 _MAX_READERS = 16
 
@@ -64,17 +64,17 @@ class Placement:
     """The steps of the pass that concern control flow. `Analysis` adds those for ops."""
 
     def __init__(
-        self, demand: Demand, assumed: dict[SSAValue, Attribute], always_copies: bool
+        self, usage: UseAnalysis, assumed: dict[SSAValue, Attribute], always_copies: bool
     ) -> None:
-        self.demand, self.graph, self.plan = demand, demand.graph, Plan()
-        self.conflicts = Conflicts(demand, self.plan.places, self.plan.copies)
+        self.usage, self.graph, self.plan = usage, usage.graph, Plan()
+        self.conflicts = Conflicts(usage, self.plan.places, self.plan.copies)
         self._assumed, self.always_copies = assumed, always_copies
         self._of_copies: dict[Operand, Place] = {}
         self._exclusive: set[SSAValue] = set()
 
     def fresh(self, point: Point, type_: Attribute) -> Place:
         return Place(
-            Pool(point.node.scope, self.demand.loops.position(point)), Window(Base()), type_
+            Pool(point.node.scope, self.usage.loops.position(point)), Window(Base()), type_
         )
 
     def define(self, value: SSAValue, place: Place) -> None:
@@ -95,14 +95,14 @@ class Placement:
         type_ = type_ or new_buffer_type(
             op.operands[at], memory_space(self.place(operand).type), op
         )
-        self.plan.copies[operand] = Copy(type_, self.demand.observes(operand), conflict)
+        self.plan.copies[operand] = Copy(type_, self.usage.observes(operand), conflict)
         self._of_copies[operand] = self.fresh(self.graph.points[op], type_)
 
     def claim(self, write: Write, rivals: list[Write]) -> None:
         """Let the write happen in place if it can, and else in a copy."""
         if write.operand in self._of_copies:
             return
-        is_repeated = any(self.demand.loops.around(write.point.node))
+        is_repeated = any(self.usage.loops.around(write.point.node))
         found = list(islice(self.conflicts.of(write, rivals), _MAX_READERS if is_repeated else 1))
         if found and not (is_repeated and self._are_cheaper_to_copy(found, write)):
             return self.copy(write.operand, found[0])
@@ -154,7 +154,7 @@ class Placement:
 
     def is_given_up(self, pool: Pool, point: Point) -> bool:
         """Whether nothing needs the storage from `point` on."""
-        position = self.demand.loops.position(point)
+        position = self.usage.loops.position(point)
         is_ours = (
             pool.protector is None and pool.scope is point.node.scope and pool.lent_until < position
         )
@@ -166,7 +166,7 @@ class Placement:
         if not positions:
             return
         values = [node.values[at] for at in positions]
-        loop = self.demand.loops.headed_by(node)
+        loop = self.usage.loops.headed_by(node)
         if loop is None:
             self.join(values, self._ways(node, None, False), Point(node, 0))
         else:
@@ -203,20 +203,20 @@ class Placement:
 
     def branch(self, node: Node) -> None:
         """Settle the edges from `node` to the heads of loops."""
-        demand = self.demand
+        usage = self.usage
         for edge in node.outgoing:
-            loop = demand.loops.headed_by(edge.target)
-            pairs = zip(demand.passed.get(edge, ()), edge.target.values, strict=False)
+            loop = usage.loops.headed_by(edge.target)
+            pairs = zip(usage.passed.get(edge, ()), edge.target.values, strict=False)
             passed = {operand: value for operand, value in pairs if operand is not None}
             if loop is None or not passed:
                 continue
             point, rivals = Point(node, len(node.ops) - 1), list[Write]()
-            is_back = demand.loops.position(point) in loop
+            is_back = usage.loops.position(point) in loop
             # Only one edge is taken, so what the others pass is no obstacle.
-            others = (each for other in node.outgoing for each in demand.passed.get(other, ()))
+            others = (each for other in node.outgoing for each in usage.passed.get(other, ()))
             elsewhere = [each[1] for each in others if each and each not in passed]
             for operand, value in passed.items():
-                if self.always_copies or not demand.is_written_by(value, loop.end):
+                if self.always_copies or not usage.is_written_by(value, loop.end):
                     continue
                 self._exclusive.add(value)
                 place = self.place(operand)
@@ -230,10 +230,10 @@ class Placement:
 
     def _ways(self, node: Node, loop: Loop | None, is_back: bool) -> list[list[Operand]]:
         def comes_back(source: Node) -> bool:
-            return loop is not None and self.demand.loops.position(Point(source, 0)) in loop
+            return loop is not None and self.usage.loops.position(Point(source, 0)) in loop
 
         edges = [edge for edge in node.live_incoming() if comes_back(edge.source) == is_back]
-        return [list(filter(None, self.demand.passed[edge])) for edge in edges]
+        return [list(filter(None, self.usage.passed[edge])) for edge in edges]
 
     def _enter_loop(self, loop: Loop, values: Sequence[SSAValue]) -> None:
         start = Point(loop.head, 0)
@@ -267,7 +267,7 @@ class Placement:
         if not always_casts(own, type_) or self.plan.casts.setdefault(operand, type_) != type_:
             wider = joined_type(operand[0], [type_, own, self.plan.casts.get(operand, own)])
             self.plan.widened |= dict.fromkeys(
-                [value, *self.demand.receivers.get(operand, ())], wider
+                [value, *self.usage.receivers.get(operand, ())], wider
             )
 
 

@@ -66,7 +66,7 @@ class Base:
 
 
 class Step(NamedTuple):
-    box: Subset | None
+    subset: Subset | None
     """None for a reshape."""
     shape: Hashable
     """Of the view."""
@@ -84,17 +84,17 @@ class Window(NamedTuple):
             base, path = base.same_as.base, base.same_as.path + path
         return Window(base, path)
 
-    def sliced(self, box: Subset, view: Attribute) -> Window:
-        # Only the ones that were dropped tell two views of one box apart.
+    def sliced(self, subset: Subset, view: Attribute) -> Window:
+        # Only the ones that were dropped tell two views of one subset apart.
         ones = tuple(size == 1 for size in shape_of(view) or ())
-        step = Step(box, None if len(ones) == len(box.ranges) else ones)
+        step = Step(subset, None if len(ones) == len(subset.ranges) else ones)
         return (
             Window(self.base, (*self.path, step)) if len(self.path) < _MAX_STEPS else Window(Base())
         )
 
     def reshaped(self, source: SSAValue, view: SSAValue) -> Window:
         path, was, shape = self.path, _shape(source), _shape(view)
-        if path and path[-1].box is None:
+        if path and path[-1].subset is None:
             path, was = path[:-1], path[-1].was
         return Window(self.base, path if shape == was else (*path, Step(None, shape, was)))
 
@@ -105,14 +105,14 @@ def _shape(value: SSAValue) -> Hashable:
 
 
 def overlap(seen: Window, written: Window) -> Subset | bool:
-    """Whether a write can change what a window shows; better, a box of that window around it."""
+    """Whether a write can change what a window shows; better, a subset of that window around it."""
     if seen.base is not written.base:
         return True
     for ours, theirs in zip(seen.path, written.path, strict=False):
         if ours != theirs:
-            return not (ours.box and theirs.box and ours.box.is_disjoint(theirs.box))
+            return not (ours.subset and theirs.subset and ours.subset.is_disjoint(theirs.subset))
     deeper = written.path[len(seen.path) :]
-    return (deeper[0].box or True) if deeper else True
+    return (deeper[0].subset or True) if deeper else True
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,16 +16,16 @@ from ...interfaces.bufferization import is_tensor
 from ..rewriting import after_definition
 from .analysis import Analysis
 from .conflicts import Conflict
-from .demand import Demand, Operand
 from .functions import Functions
 from .placement import Plan
 from .signatures import Result
+from .use_analysis import Operand, UseAnalysis
 
 _PRECISE_ROUNDS = 2
 
 
 class FunctionPlan(NamedTuple):
-    demand: Demand
+    usage: UseAnalysis
     plan: Plan
     inserted: dict[Operation, Conflict]
     """The explicit copies that the function has gained."""
@@ -64,10 +64,10 @@ def _has_tensors(unit: Operation) -> bool:
 def _plan_function(
     unit: Operation, functions: Functions, inserted: dict[Operation, Conflict]
 ) -> tuple[FunctionPlan, Analysis]:
-    demand, rounds = Demand(FlowGraph(unit), functions.uses_of), 0
+    usage, rounds = UseAnalysis(FlowGraph(unit), functions.uses_of), 0
     assumed: dict[SSAValue, Attribute] = {}
     while True:
-        analysis = Analysis(demand, functions, assumed)
+        analysis = Analysis(usage, functions, assumed)
         plan = analysis.run()
         snapshots = {
             value: why for value, why in plan.snapshots.items() if not _is_saved(value, inserted)
@@ -81,25 +81,25 @@ def _plan_function(
             for value, conflict in snapshots.items():
                 users = [(use.operation, use.index) for use in value.uses]
                 inserted[_copy_at_once(value, users)] = conflict
-            demand = Demand(FlowGraph(unit), functions.uses_of)
+            usage = UseAnalysis(FlowGraph(unit), functions.uses_of)
         elif plan.widened:
             rounds += 1
             assumed |= plan.widened
             # One loop's type can widen the next one's, and so on: give up on them all at once.
-            for value in _loop_arguments(demand) if rounds > _PRECISE_ROUNDS else ():
+            for value in _loop_arguments(usage) if rounds > _PRECISE_ROUNDS else ():
                 space = memory_space(assumed.get(value, plan.places[value].type))
                 assumed[value] = any_layout_like(value.type, space)
         else:
-            return FunctionPlan(demand, plan, inserted), analysis
+            return FunctionPlan(usage, plan, inserted), analysis
 
 
 def _is_saved(value: SSAValue, inserted: dict[Operation, Conflict]) -> bool:
     return all(use.operation in inserted for use in value.uses)
 
 
-def _loop_arguments(demand: Demand) -> Iterator[SSAValue]:
-    for node in demand.graph.nodes:
-        if demand.loops.headed_by(node):
+def _loop_arguments(usage: UseAnalysis) -> Iterator[SSAValue]:
+    for node in usage.graph.nodes:
+        if usage.loops.headed_by(node):
             yield from (value for value in node.values if is_tensor(value.type))
 
 
@@ -119,13 +119,11 @@ def _summarise(
     functions: Functions,
 ) -> bool:
     """Add what the body does to the function's signature. Whether that is news."""
-    signature, entry = functions.signatures.get(unit), planned.demand.graph.entry
+    signature, entry = functions.signatures.get(unit), planned.usage.graph.entry
     if signature is None:
         return False
     before = deepcopy((signature.reads, signature.writes, signature.escapes, signature.results))
-    signature.reads |= {
-        at for at, value in enumerate(entry.values) if planned.demand.is_read(value)
-    }
+    signature.reads |= {at for at, value in enumerate(entry.values) if planned.usage.is_read(value)}
     signature.writes |= planned.plan.written
     signature.escapes |= planned.plan.escaped
     for at, (result, type_) in analysis.results().items():

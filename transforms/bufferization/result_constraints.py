@@ -86,7 +86,8 @@ class ResultConstraints:
     def _is_in_flight(self, function: Operation, position: int) -> bool:
         result = self._aliasing.units[function].results.get(position)
         busy = reachable(self._in_flight.roots[function], sources)
-        return bool(result and busy) and not set(busy).isdisjoint(reachable(result.roots, sources))
+        origins = reachable(result.roots, sources) if result and busy else ()
+        return any(root in busy for root in origins)
 
     def _is_whole(self, buffer: SSAValue) -> bool:
         """Whether it is row-major and all of its allocation, as an out-parameter would be."""

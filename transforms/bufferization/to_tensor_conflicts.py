@@ -14,28 +14,28 @@ from ...dialects.layouts import layout_of
 from ...interfaces import AllocationOpInterface, is_tensor
 from ...interfaces.calls import signature_of
 from .conflicts import Conflict
-from .demand import Demand
+from .use_analysis import UseAnalysis
 
 _Access = tuple[int, Point, Operation]
 """An op, after the position and the point of the op around it in the tensor's scope."""
 
 
 class ToTensorConflicts:
-    def __init__(self, demand: Demand, summaries: FunctionSummaries) -> None:
-        self._demand, self._graph = demand, demand.graph
+    def __init__(self, usage: UseAnalysis, summaries: FunctionSummaries) -> None:
+        self._usage, self._graph = usage, usage.graph
         self._summaries, self._aliases = summaries, summaries.aliases
         self._accesses: dict[tuple[BitSet, Scope, bool], list[_Access]] = {}
 
     def find(self, tensor: OpResult, memref: SSAValue, is_writable: bool) -> Conflict | None:
         """Why the tensor needs a copy of the memref."""
-        demand = self._demand
+        usage = self._usage
         if tensor.first_use is None:
             return None
-        is_written = is_writable and demand.may_be_written(tensor)
+        is_written = is_writable and usage.may_be_written(tensor)
         is_constant = any(each.is_constant for each in self._aliases.origins(memref))
         if is_written and (is_constant or 0 in (layout_of(memref.type) or ())[1:]):
             return Conflict("this memref is constant, or repeats its elements", tensor.op)
-        may_outlive = demand.is_returned(tensor) or demand.escapes(tensor)
+        may_outlive = usage.is_returned(tensor) or usage.escapes(tensor)
         if may_outlive and self._may_change_after_return(memref):
             return Conflict("the memref may change after this function has ended", self._graph.unit)
         for allocation in self._stack_allocations(memref):
@@ -68,23 +68,23 @@ class ToTensorConflicts:
 
     def _leaves_region_of(self, allocation: Operation, tensor: SSAValue) -> bool:
         """Any region may be a stack frame, and each iteration of a loop may have its own."""
-        demand, owner = self._demand, allocation.parent_op()
+        usage, owner = self._usage, allocation.parent_op()
         if owner is None or owner is self._graph.unit:
             return False
-        node, offset = demand.loops.point_at(demand.last_need(tensor))
-        is_carried = demand.first_need(tensor) < demand.defined_at(allocation.results[0])
+        node, offset = usage.loops.point_at(usage.last_need(tensor))
+        is_carried = usage.first_need(tensor) < usage.defined_at(allocation.results[0])
         return is_carried or node.ops[offset] is owner or not owner.is_ancestor(node.ops[offset])
 
     def _access_while_needed(
         self, tensor: OpResult, memref: SSAValue, is_written: bool
     ) -> Conflict | None:
-        demand, scope = self._demand, self._graph.points[tensor.op].node.scope
-        start, end = demand.first_need(tensor), demand.last_need(tensor)
+        usage, scope = self._usage, self._graph.points[tensor.op].node.scope
+        start, end = usage.first_need(tensor), usage.last_need(tensor)
         accesses = self._clashing_accesses(memref, scope, is_written)
         for at in range(bisect_left(accesses, start, key=lambda each: each[0]), len(accesses)):
             position, point, op = accesses[at]
-            if not demand.escapes(tensor):
-                loop = demand.repeating(point, start)
+            if not usage.escapes(tensor):
+                loop = usage.repeating(point, start)
                 if (loop.start if loop else position) > end:
                     break
                 if position == end and not loop and self._is_put_back(op, memref):
@@ -100,7 +100,7 @@ class ToTensorConflicts:
     @cached_property
     def _has_strided_slices(self) -> bool:
         """A slice with a negative stride can have all the elements, in another order."""
-        parts = (use.part for use in self._demand.uses.values() if use.part)
+        parts = (use.part for use in self._usage.uses.values() if use.part)
         return not all(isinstance(n, int) and n > 0 for part in parts for n in part.strides)
 
     def _clashing_accesses(self, memref: SSAValue, scope: Scope, is_written: bool) -> list[_Access]:
@@ -111,6 +111,6 @@ class ToTensorConflicts:
             readers = self._summaries.ops_that_may(ModRef.READ, memref) if is_written else ()
             ops += (op for op in readers if op.name == "bufferization.to_tensor")
             points = ((self._graph.in_scope(self._graph.points[op], scope), op) for op in ops)
-            found = [(self._demand.loops.position(at), at, op) for at, op in points if at]
+            found = [(self._usage.loops.position(at), at, op) for at, op in points if at]
             self._accesses[key] = sorted(found, key=lambda each: each[0])
         return self._accesses[key]

@@ -17,6 +17,7 @@ from ...dialects.linalg import body, indexing_maps, ins
 from ...interfaces import CallOpInterface, is_tensor
 from ..rewriting import apply_pattern, replace
 from .dataflow import BlockFlow, erase_if_unused_init, only_computes, rewrite_blocks, tensor_bytes
+from .duplicate_inits import inits_of
 from .merging import (
     Input,
     bounds_all_loops,
@@ -26,7 +27,6 @@ from .merging import (
     reads_each_once,
     with_inputs,
 )
-from .unsharing import inits_of
 
 MOST_INPUTS = 12
 SLACK = 1.125

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from xdsl.dialects.builtin import NoneAttr, TensorType, UnregisteredAttr
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from ...analysis.call_graph import ops_within
 from ...analysis.control_flow import units
@@ -43,7 +44,7 @@ def why_no_memref(type_: Attribute, is_encoding_a_space: bool = False) -> str | 
     """For a tensor type whose values a memref cannot hold: why, and what to do about it."""
     if not is_tensor(type_):
         return None
-    encoding = type_.encoding if isinstance(type_, TensorType) else NoneAttr()
+    encoding = type_.encoding if isa(type_, TensorType) else NoneAttr()
     dialect, element = _name(encoding).rpartition(".")[0], element_type(type_)
     if dialect == "sparse_tensor":
         return "a sparse tensor is no dense buffer: run MLIR's sparsifier first"

@@ -19,7 +19,7 @@ from ...dialects.linalg import is_structured
 from ...interfaces import is_tensor
 from .dataflow import BlockFlow, only_computes, rewrite_blocks, tensor_bytes
 from .destinations import overwritable, writable_arguments
-from .unsharing import inits_of, unshare
+from .duplicate_inits import inits_of, unshare
 
 SUMMARY = 16
 """A result this many times smaller than an input is a summary, as a sum of rows is."""

@@ -36,6 +36,7 @@ func.func @main() -> f32 {
   %r = call @mk() : () -> memref<2xf32, strided<[?], offset: ?>>
   %c = memref.cast %r : memref<2xf32, strided<[?], offset: ?>> to memref<2xf32, strided<[2], offset: 1>>
   %x = memref.load %c[%c1] : memref<2xf32, strided<[2], offset: 1>>
+  memref.dealloc %r : memref<2xf32, strided<[?], offset: ?>>
   return %x : f32
 }
 

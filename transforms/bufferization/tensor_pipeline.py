@@ -3,20 +3,20 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from ..tensors.concat_in_place import ComputeIntoJoins
 from ..tensors.dataflow import rewrite_blocks
 from ..tensors.destinations import choose_destinations
+from ..tensors.duplicate_inits import unshare
 from ..tensors.folding import fold
 from ..tensors.fusion import fuse
-from ..tensors.joins import ComputeIntoJoins
 from ..tensors.reordering import reorder
 from ..tensors.simplifying import simplify
-from ..tensors.unsharing import unshare
 from .empty_tensors import EliminateEmptyTensors
 from .one_shot import bufferize
 from .signatures import Options
 
 
-def bufferize_lean(ctx: Context, op: ModuleOp) -> None:
+def optimize_and_bufferize(ctx: Context, op: ModuleOp) -> None:
     rewrite_blocks(op, simplify, unshare, fold, fuse, reorder, choose_destinations)
     EliminateEmptyTensors().apply(ctx, op)
     ComputeIntoJoins().apply(ctx, op)

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.tensor_uses import tensor_uses
 from ...interfaces import LoopLikeOpInterface, is_tensor
-from .demand import Operand
+from .use_analysis import Operand
 
 _VIEWS = ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
 MAX_VIEWS = 8

@@ -33,7 +33,7 @@ class Occurrence(NamedTuple):
     operand: Operand
 
 
-class Demand:
+class UseAnalysis:
     def __init__(self, graph: FlowGraph, uses_of: UsesOf) -> None:
         self.graph, self.loops = graph, LoopNest(graph)
         self.subsets = Subsets()
@@ -45,7 +45,7 @@ class Demand:
         """For each tensor that an edge passes, the operand that it is."""
         self._sources: dict[SSAValue, list[SSAValue]] = {}
         """The reverse of `receivers`."""
-        self._boxes: dict[Operand, Subset] = {}
+        self._subset_of: dict[Operand, Subset] = {}
         self._occurrences: dict[SSAValue, list[Occurrence]] = {}
         for op, point in graph.points.items():
             if point.node.index < 0 and any(map(is_tensor, (*op.operand_types, *op.result_types))):
@@ -63,11 +63,11 @@ class Demand:
             occurrences.sort(key=lambda each: each.position)
         self._propagate()
 
-    def box(self, operand: Operand) -> Subset | None:
+    def subset(self, operand: Operand) -> Subset | None:
         use = self.uses.get(operand)
-        if use is not None and use.part is not None and operand not in self._boxes:
-            self._boxes[operand] = self.subsets.of_slice(use.part)
-        return self._boxes.get(operand)
+        if use is not None and use.part is not None and operand not in self._subset_of:
+            self._subset_of[operand] = self.subsets.of_slice(use.part)
+        return self._subset_of.get(operand)
 
     def defined_at(self, value: SSAValue) -> int:
         point = self.graph.definition(value)
@@ -102,12 +102,16 @@ class Demand:
             return False
         work = [operand]
         for each in work:
-            use, box = self.uses.get(each), self.box(each)
+            use, subset = self.uses.get(each), self.subset(each)
             if use is not None and use.reads:
                 return True
-            if use is not None and use.writes and (box is None or (part and box.covers(part))):
+            if (
+                use is not None
+                and use.writes
+                and (subset is None or (part and subset.covers(part)))
+            ):
                 continue
-            if use is not None and not use.writes and part and box and box.is_disjoint(part):
+            if use is not None and not use.writes and part and subset and subset.is_disjoint(part):
                 continue
             for receiver in (
                 value for value in self.receivers.get(each, ()) if value in self._read
