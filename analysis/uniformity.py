@@ -33,7 +33,6 @@ from .kernels import Kernel
 from .roots import owner_op
 from .speculation import is_known_pure
 
-is_calculation = is_known_pure
 _SHARED_WITHIN = {
     **dict.fromkeys(("block_dim", "grid_dim", "subgroup_size", "num_subgroups"), ThreadScope.GRID),
     **dict.fromkeys(("cluster_dim", "cluster_dim_blocks"), ThreadScope.GRID),

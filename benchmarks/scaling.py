@@ -44,7 +44,7 @@ def cases():
 
 
 def passes(run):
-    """Each pass's time and memory on ten times the input, along five axes."""
+    """Each pass's time and memory on ten times the input, along six axes."""
     for (name, language, before, call), axis in itertools.product(cases(), shapes.AXES):
         if run.wants(title := f"{name}, {language}, {axis}"):
             size = SIZES.get(axis, run.size)

@@ -103,6 +103,24 @@ def functions(language, count):
     return lines
 
 
+def indirect(language, count):
+    """A ring of functions, each of which calls the next through its address."""
+    if language.is_kernel:
+        return functions(language, count)
+    lines, type_ = [], language.type
+    signature = f"({type_}, f32, index, i1) -> {type_}"
+    for k in range(count):
+        body = [
+            *_step(language, "%v0", "%v1"),
+            f"%f = func.constant @f{(k + 1) % count} : {signature}",
+        ]
+        body += [f"%v2 = func.call_indirect %f(%v1, %x, %n, %c) : {signature}"]
+        lines += _function(
+            language, f"f{k}", [*body, *_step(language, "%v2", "%v3")], "%v3", "private" * (k > 0)
+        )
+    return lines
+
+
 def live(language, count):
     lines = []
     for k in range(count):
@@ -131,7 +149,7 @@ def nesting(language, count):
     return _function(language, "main", lines, "%r0")
 
 
-AXES = {axis.__name__: axis for axis in (ops, blocks, functions, live, nesting)}
+AXES = {axis.__name__: axis for axis in (ops, blocks, functions, indirect, live, nesting)}
 
 
 def program(language, axis, count):

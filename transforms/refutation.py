@@ -100,9 +100,11 @@ class Refuter:
                     self._possible.add(key)
                     key = parents[key]
                 return None
+            latest = max(open_facts, key=_order)
+            # Each further case of a wide switch costs a step, whether or not it is refuted at once.
+            self._steps += max(len(latest.node.incoming) - 2, 0) if isinstance(latest, Merge) else 0
             if self._steps > self._most_steps:
                 return None
-            latest = max(open_facts, key=_order)
             if isinstance(latest, Merge):
                 work += [(each, key) for each in self._across_edges(state, latest.node)]
             elif isinstance(latest, Pick):

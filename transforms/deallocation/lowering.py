@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...analysis.alias_analysis import ObjectKind
 from ...analysis.aliasing import Aliasing, UnitAliasing
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Point
-from ...analysis.roots import Allocation, Foreign, Root, descendants
+from ...analysis.roots import Allocation, Root
 from ...dialects.builders import Ops, build
-from ...interfaces import ViewLikeOpInterface, is_buffer
+from ...interfaces import OpError, ViewLikeOpInterface, is_buffer
 from ...interfaces.branching import operand_segment
 from ..carrying import Carrier, Demand
 from ..facts import FALSE, TRUE, Fact, SameAddress, all_of, any_of, negation
@@ -78,10 +79,7 @@ class _Planner:
         self._questions = Questions(origins)
         self._folder = self._questions.folder
         self._refuter = Refuter(self.aliasing, self._folder)
-        roots = [root for unit in self.aliasing.units.values() for root in unit.roots]
-        unknown = [root for root in roots if isinstance(root, Foreign) and root.op.operands]
-        self._untraceable = descendants(roots, unknown)
-        """The roots that may be one of our allocations by a way that cannot be followed."""
+        self._aliases = self.aliasing.aliases
 
     def plan(self, unit: UnitAliasing, op: Operation) -> Lowering:
         point = unit.graph.points[op]
@@ -138,7 +136,7 @@ class _Planner:
     def _by_origin(self, point: Point, condition: Fact, first: Root, second: Root) -> Fact | None:
         if first is second:
             return TRUE
-        is_traceable = first not in self._untraceable and second not in self._untraceable
+        is_traceable = self._is_traceable(first) and self._is_traceable(second)
         for root, other in ((first, second), (second, first)) if is_traceable else ():
             scope = other.point.node.scope
             if scope.graph.in_scope(root.point, scope) and self._is_ours(root, point, condition):
@@ -147,6 +145,11 @@ class _Planner:
                 question = Question(root, frozenset([other]))
                 return negation(point, self._questions.is_sole(question, point))
         return None
+
+    def _is_traceable(self, root: Root) -> bool:
+        """Not if it may be one of our allocations by a way that roots do not follow."""
+        objects = self._aliases.underlying_objects(root.value) if root.value else ()
+        return all(each.kind not in (ObjectKind.LOADED, ObjectKind.UNKNOWN) for each in objects)
 
     def _free(self, root: Root, buffer: SSAValue, point: Point, condition: Fact) -> Free:
         def is_of(kinds: frozenset[Kind]) -> Fact:
@@ -164,9 +167,33 @@ class _Planner:
         is_never_heap = all(kind.allocator != DEFAULT_ALLOCATOR for kind in possible)
         if cases and is_never_heap and self._is_ours(root, point, condition):
             return Free(condition, [*cases[:-1], cases[-1]._replace(condition=TRUE)], None)
-        return Free(
-            condition, cases, _whole(root, buffer) if isinstance(root, Allocation) else buffer
-        )
+        value = _whole(root, buffer) if isinstance(root, Allocation) else buffer
+        own = None if self._is_ours(root, point, condition) else self._allocator_of(value, point)
+        if own is None:
+            return Free(condition, cases, value)
+        known = self._folder.known(value, point)
+        return Free(condition, [*cases, Case(TRUE, own, known, (), value.type != own.type)], None)
+
+    def _allocator_of(self, buffer: SSAValue, point: Point) -> Kind | None:
+        """Of a buffer that is an argument or was loaded, unless `memref.dealloc` frees it."""
+        aliases, given = self._aliases, self._aliases.object_set(buffer)
+        untraced = aliases.resolve(given - aliases.of_kind(given, ObjectKind.ALLOCATION))
+        made = [
+            each.value for each in aliases.members(untraced) if isinstance(each.value, OpResult)
+        ]
+        kinds = [kind for value in made if (kind := self._origins.kind_of(value))]
+        if all(kind.allocator == DEFAULT_ALLOCATOR for kind in kinds):
+            return None
+        kind = next((each for each in kinds if each.type == buffer.type), kinds[0])
+        can_free = kind.type == buffer.type or kind.recipe.model.frees_through_views
+        if len({each.family for each in kinds}) > 1 or kind.recipe.context or not can_free:
+            raise OpError(
+                point.node.ops[point.offset],
+                "cannot tell which allocator's free this buffer needs",
+                *((each.recipe.op, "it may come from here") for each in dict.fromkeys(kinds)),
+                "free it with its allocator's own op",
+            )
+        return kind
 
 
 def _whole(root: Root, view: SSAValue) -> SSAValue:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StringAttr
-from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import MemoryFreeEffect
 from xdsl.utils.hints import isa
 
@@ -98,6 +98,11 @@ class Origins:
         unit = self.aliasing.aliases.unit_of.get(origin.value) if origin.value else None
         roots = self.aliasing.units[unit].of(origin.value).roots if unit else ()
         return self.sources.get(roots[0]) if roots else None
+
+    def kind_of(self, buffer: OpResult) -> Kind | None:
+        """Of an allocating op's result, also one that the program frees itself."""
+        recipe = Recipe.of(buffer.op, buffer) if AllocationOpInterface.of(buffer.op) else None
+        return recipe and self._source(recipe, buffer.type).kind
 
     def freed_by(self, op: Operation) -> list[SSAValue]:
         """The buffers that `op` itself frees, whether it says so or is what an allocator builds."""

@@ -28,6 +28,7 @@ from .origins import Kind, Origins, buffer_results
 from .questions import Question, Questions
 from .releases import How, IsLocal, Release, Releases
 from .relevance import Relevance
+from .use_ranges import unfinished_transfer
 
 
 class Free(NamedTuple):
@@ -317,11 +318,7 @@ class _Planner:
             outliving |= plan.aliasing.returned
             for transfer, used in self._async.transfers[op].unfinished.items():
                 if any(root in at_risk for root in used):
-                    raise OpError(
-                        transfer,
-                        "cannot tell when this transfer has ended, so its buffer cannot be freed",
-                        "wait for it where the buffer is in scope, or free the buffer yourself",
-                    )
+                    raise unfinished_transfer(transfer)
             plan.waits = [
                 token
                 for token, used in self._async.tokens[op].waits.items()

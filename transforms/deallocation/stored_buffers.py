@@ -22,7 +22,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial, reduce
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.alias_analysis import MemoryObject
 from ...analysis.allocators import Recipe
@@ -45,7 +45,7 @@ from ...interfaces import (
 from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ..expressions import can_build
 from .origins import Origins, Source
-from .use_ranges import UseRange, definitions_and_uses
+from .use_ranges import UseRange, definitions_and_uses, missing_waits
 
 
 class OwnedList:
@@ -83,6 +83,8 @@ class Group:
         """The buffers and their tables."""
         self.parts: list[OwnedList] = []
         """In the order in which they are freed."""
+        self.waits: list[OpResult] = []
+        """The tokens to wait for as soon as they exist."""
         self.ranges: dict[Operation, UseRange] = {}
         self.clones: list[tuple[Operation, int]] = []
         """The returns to outside callers that may give one of the buffers, and the positions."""
@@ -128,6 +130,8 @@ class _Planner:
         self._values = {}
         for value in self._aliases.values_with(group.origins):
             self._values.setdefault(self._aliases.unit_of[value], []).append(value)
+        for function, values in self._values.items():
+            group.waits += missing_waits(self._aliasing.units[function], values, self._pending)
         removals = list(self._removals(BitSet(each.number for each in buffers)))
         removed = union(affected for _, _, affected in removals)
         lists: dict[Hashable, OwnedList] = {}

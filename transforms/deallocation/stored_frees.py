@@ -12,7 +12,7 @@ from ...analysis.control_flow import body_of
 from ...analysis.roots import owner_op
 from ...dialects.buffer_lists import BufferList
 from ...dialects.builders import Ops, Size, build
-from ...interfaces import FunctionOpInterface
+from ...interfaces import FunctionOpInterface, TokenKind
 from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ...interfaces.branching import extend_operands
 from ...interfaces.calls import argument_attributes, set_argument_attributes
@@ -33,6 +33,10 @@ class FreeStoredBuffers(RewritePattern):
             clone = build("bufferization.clone", [value], [value.type])
             insert(rewriter, [clone], InsertPoint.before(end), end.location)
             end.operands[position] = clone.results[0]
+        for token in dict.fromkeys(each for group in self.groups for each in group.waits):
+            kind = TokenKind.of(token.type)
+            assert kind is not None
+            insert(rewriter, kind.build_wait(token), InsertPoint.after(token.op), token.op.location)
         for group in self.groups:
             for owned in group.parts:
                 for buffer in owned.buffers:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from ...analysis.aliasing import UnitAliasing
@@ -56,12 +56,6 @@ def definitions_and_uses(
     roots = {root for value in values for root in unit.of(value).roots}
     for (node, offset), root in pending.uses[graph.unit]:
         yield from node.ops[offset : offset + 1] if root in roots else ()
-    for root in sorted(roots & pending.roots[graph.unit], key=lambda root: root.rank):
-        raise OpError(
-            root.op,
-            "an asynchronous op may still be using this buffer when it is to be freed",
-            "wait for that op on every path",
-        )
 
 
 def _ancestors(graph: FlowGraph, op: Operation) -> list[Operation]:
@@ -75,3 +69,23 @@ def _ancestors(graph: FlowGraph, op: Operation) -> list[Operation]:
 def _leaves(op: Operation) -> bool:
     """Whether it may pass a value on to another block or region of its function."""
     return is_terminator(op) and not ReturnOpInterface.of(op)
+
+
+def missing_waits(
+    unit: UnitAliasing, values: Collection[SSAValue], pending: AsyncLifetimes
+) -> list[OpResult]:
+    """The tokens of work on `values` that the function does not wait for on every path."""
+    roots = {root for value in values for root in unit.of(value).roots}
+    for transfer, used in pending.transfers[unit.graph.unit].unfinished.items():
+        if not roots.isdisjoint(used):
+            raise unfinished_transfer(transfer)
+    waits = pending.tokens[unit.graph.unit].waits
+    return [token for token, used in waits.items() if not roots.isdisjoint(used)]
+
+
+def unfinished_transfer(transfer: Operation) -> OpError:
+    return OpError(
+        transfer,
+        "cannot tell when this transfer has ended, so its buffer cannot be freed",
+        "wait for it where the buffer is in scope, or free the buffer yourself",
+    )

@@ -34,6 +34,7 @@ REFUSALS = (
     "can be given no workspace",
     "may depend on any number of buffers",
     "is returned on some paths and freed on others",
+    "cannot tell which allocator's free this buffer needs",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",
