@@ -1,6 +1,6 @@
 """Random programs with pooled buffers, textures and views compute the same after each pass.
 
-`python -m tests.support.programs SEED --mem --size 16` prints a program that fails.
+`python -m tests.support.reduce GENERATOR SEED` shrinks one that fails under random passes.
 """
 
 from functools import partial
@@ -12,31 +12,13 @@ from bufferkit import api
 
 from .support import native
 from .support.differential import check_deallocation
-from .support.programs import TARGET, WITH_MEM, generate, interleavings
+from .support.generators import mem
+from .support.passes import compiled
+from .support.programs import TARGET, WITH_MEM, Feature, generate, interleavings
+from .support.trials import Trial, assert_sound
 
 FREE, LOWER, FLATTEN = "buffer-deallocation-pipeline", "convert-mem-to-memref", "flatten-textures"
 NO_IMAGES = f"{TARGET}, images_from_buffers = false"
-
-
-def compiled(text, pipeline):
-    module = api.parse(text)
-    api.run_pipeline(module, pipeline)
-    return module
-
-
-def difference(text, module):
-    source = api.parse(text)
-    for inputs in range(2):
-        before = api.run(source, "main", random_inputs=inputs, check_ownership=False)
-        if before.fault and "freed before a view" in before.fault.message:
-            # The author frees a store, and leaves its view to the pass. Lowered views have no free.
-            before = api.run(compiled(text, LOWER), "main", before.inputs, check_ownership=False)
-        after = api.run(module, "main", before.inputs)
-        if before.fault or after.fault:
-            return f"in the source, {before.fault}" if before.fault else str(after.fault)
-        if repr(flat(before)) != repr(flat(after)):
-            return f"other results on input {inputs}"
-    return None
 
 
 def flat(report):
@@ -44,24 +26,19 @@ def flat(report):
 
 
 def mixed(seed, target=TARGET):
-    return generate(seed, 16, WITH_MEM, target)
+    # A free of a backing buffer before its view's is invalid. `mem.mixed` has the valid frees.
+    return generate(seed, 16, WITH_MEM & ~(Feature.FREES | Feature.PARTIAL_FREES), target)
 
 
 def check(seeds, pipeline, write=mixed):
     """The output of each seed."""
-    outputs, problems = {}, {}
-    for seed in seeds:
-        text = write(seed)
-        try:
-            module = compiled(text, pipeline)
-        except api.Error as error:
-            problems[seed] = str(error)
-            continue
-        outputs[seed] = api.to_text(module)
-        if problem := difference(text, module):
-            problems[seed] = problem
-    assert not problems, "\n".join(f"{seed}: {problem}" for seed, problem in problems.items())
-    return outputs
+    return assert_sound(lambda seed: Trial(write(seed), pipeline.split(",")), seeds)
+
+
+@pytest.mark.parametrize("name", mem.GENERATORS)
+@pytest.mark.seeds(quick=25, batch=25)
+def test_the_passes_in_any_order(seeds, name):
+    assert_sound(mem.GENERATORS[name], seeds)
 
 
 @pytest.mark.seeds(quick=8, batch=50)

@@ -1,19 +1,23 @@
 """The views for which no copy can stand. They stay, and the runtime copies them at each launch."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from math import inf
 
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.bitset import EMPTY, BitSet, union
+from ...analysis.buffer_info import span_bytes
 from ...analysis.call_graph import CallTarget
 from ...analysis.graphs import reachable
 from ...analysis.kernels import find_kernels
 from ...analysis.roots import sources
+from ...analysis.value_flow import is_integer
 from ...dialects.mem import ViewOp, WindowOp
 from ...dialects.target import Target
-from ...dialects.textures import Image, is_texture
-from ...interfaces import TaggedTransferOpInterface, TokenKind, is_buffer
+from ...dialects.textures import Image, is_texture, physical_bytes
+from ...interfaces import TaggedTransferOpInterface, TokenKind, ViewLikeOpInterface, is_buffer
+from ...interfaces.views import Reinterpretation
 from .coherence import Coherence
 from .mod_ref import ModuleModRef
 from .overlaps import Overlaps
@@ -31,6 +35,11 @@ class Legality:
         self._called_in_parallel = self._called_from(in_scopes)
         backing = (op.store for op in ops if isinstance(op, WindowOp))
         self._seen_as_bytes = self._origins(backing)
+        self._reach: dict[int, float] = {}
+        """For each object, how many bytes from its base pointer on some op may count on."""
+        for source, reach in filter(None, map(_reach_from_base, ops)):
+            for each in self._origins([source]):
+                self._reach[each] = max(self._reach.get(each, 0), reach)
         self._in_dma = self._accessed(filter(TaggedTransferOpInterface.of, ops))
         self._in_flight = {
             graph.unit: found
@@ -73,6 +82,9 @@ class Legality:
             return "its source may be another view"
         if view in self._in_kernels or function in self._in_kernels:
             return "it is made in a kernel"
+        size = physical_bytes(view.part.type, Target.of(view)) or 0
+        if any(self._reach.get(each, 0) > size for each in overlaps.objects[number]):
+            return "its address is taken, or it is reinterpreted beyond its end"
         leaves = reachable([backing], sources)
         objects = self._aliases.underlying_objects(view.store)
         is_local = all(each.kind is ObjectKind.ALLOCATION for each in objects)
@@ -96,7 +108,7 @@ class Legality:
             return "it may be written, and its source may be a constant"
         is_padded = is_texture(type_) and Image.of(type_, Target.of(view)).is_padded
         if is_padded and overlaps.objects[number] & self._seen_as_bytes:
-            return "a callee's view may see between its rows"
+            return "another view or a copy of bytes may see between its rows"
         return None
 
     def _origins(self, values: Iterable[SSAValue]) -> BitSet:
@@ -120,6 +132,19 @@ class Legality:
 
         first = list[Operation | CallTarget](calls.target[op] for op in ops if op in calls.target)
         return reachable(first, successors)
+
+
+def _reach_from_base(op: Operation) -> tuple[SSAValue, float] | None:
+    """For an op that makes an address, or a view that its source's sizes do not bound."""
+    model = ViewLikeOpInterface.of(op)
+    if model is None or not (views := model.views(op)):
+        return None
+    result, source, _ = views[0]
+    if is_integer(result.type):
+        return source, inf
+    if isinstance(model.geometry(op), Reinterpretation):
+        return source, span_bytes(result.type) or inf
+    return None
 
 
 def _gives_token(op: Operation) -> bool:

@@ -148,3 +148,35 @@ module attributes {bufferkit.target = {images_from_buffers = false}} {
     return
   }
 }
+
+// -----
+
+// A reinterpretation reaches past the view, to bytes that a copy would not have.
+// CHECK-LABEL: @main
+// CHECK: mem.view
+!t = memref<2x3x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func @main(%t: !t, %x: f32) {
+    %five = arith.constant 5 : index
+    %texel = mem.view %t : !t to memref<4xf32>
+    %two = memref.reinterpret_cast %texel to offset: [0], sizes: [8], strides: [1] : memref<4xf32> to memref<8xf32>
+    memref.store %x, %two[%five] : memref<8xf32>
+    return
+  }
+}
+
+// -----
+
+// A copy would have another address than the backing buffer.
+// CHECK-LABEL: @main
+// CHECK: mem.view
+!t = memref<2x3x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func @main(%backing: memref<512xf32>) -> i1 {
+    %t = mem.view %backing : memref<512xf32> to !t
+    %view = memref.extract_aligned_pointer_as_index %t : !t -> index
+    %base = memref.extract_aligned_pointer_as_index %backing : memref<512xf32> -> index
+    %same = arith.cmpi eq, %view, %base : index
+    return %same : i1
+  }
+}

@@ -92,7 +92,7 @@ module attributes {bufferkit.target = {images_from_buffers = false}} {
 
 // -----
 
-// CHECK: remark: this view gets no storage of its own: a callee's view may see between its rows
+// CHECK: remark: this view gets no storage of its own: another view or a copy of bytes may see between its rows
 !t = memref<2x3x4xi32, "global.texture">
 !b = memref<4096xi8>
 module attributes {bufferkit.target = {images_from_buffers = false}} {
