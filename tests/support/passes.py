@@ -2,6 +2,8 @@
 
 from bufferkit import api
 
+from .trials import Trial, judge
+
 FREE = "buffer-deallocation-pipeline"
 
 
@@ -21,15 +23,10 @@ def compiled_text(text, pipeline, context=None):
 
 
 def differences(source, module):
-    """How `@main` of `module` falls short of that of `source`, which may leak; or None."""
-    for inputs in range(3):
-        before = api.run(source, "main", random_inputs=inputs, check_ownership=False)
-        after = api.run(module, "main", before.inputs)
-        if after.fault:
-            return str(after.fault)
-        if repr((before.results, before.arguments)) != repr((after.results, after.arguments)):
-            return f"other results on input {inputs}"
-    return None
+    """What the campaign's checks find in `module`, which is `source` deallocated; or None."""
+    trial = Trial(api.to_text(source), [FREE], inputs=[()] * 3)
+    failure = judge(trial, lambda *_: (module, None)).failure
+    return failure and str(failure)
 
 
 def assert_none(problems):
