@@ -74,7 +74,7 @@ STATEMENTS = [
     Statement(accesses.aligned_read, 1.5, Feature.ALLOCATORS),
     Statement(accesses.reduce, 1.5, Feature.REDUCTIONS),
     Statement(accesses.read_other_blocks, 4, Feature.ACROSS_BLOCKS, where=in_kernel),
-    Statement(control.parallel_reads, 0.5, Feature.PARALLEL),
+    Statement(control.parallel_reads, 0.5, Feature.PARALLEL, where=in_kernel),
     Statement(control.other_region, 2, Feature.REGIONS, nests=True),
     Statement(control.typed_loop, 3, Feature.WRAPPING, nests=True),
     Statement(control.scaling_loop, 2, Feature.WHILE, nests=True),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..writing import joined
 from . import accesses
 from .indices import (
+    PREDICATES,
     add,
     any_index,
     condition,
@@ -162,6 +163,14 @@ def typed_loop(scope, size):
             value = body.arith(rng.choice(["shrui", "shrsi"]), value, bits - 2, kind)
         wide = body.cast(rng.choice(["index_cast", "index_castui"]), value, kind, "index")
         body.indices.append(Index(body.arith("remui", wide, 5), 4, uniform))
+    if not scope.in_callee and scope.chance(0.5):
+        value = rng.choice([variable, carried])
+        limit = rng.choice([0, (start + step + half) % (2 * half) - half])
+        test = body.arith(f"cmpi {rng.choice(PREDICATES)},", value, limit, kind)
+        arm = body.nested(uniform=False)
+        accesses.mark(arm)
+        arm.store_private(SUM, arm.arith("addi", arm.load_private(SUM), arm.sum, "i32"))
+        body.emit(f"scf.if {test} {{", *arm.lines, "}")
     body.fill(size)
     op = rng.choice(["addi", "addi", "subi", "muli", "shrui", "shli"])
     following = body.arith(op, carried, 2 if "sh" in op else edge_constant(scope, bits), kind)

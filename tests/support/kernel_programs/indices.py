@@ -162,8 +162,11 @@ def scrambled(scope, index, length):
     bits = rng.choice([4, 8, 16, 32, 32, 32, 64])
     kind, uniform = f"i{bits}", index.uniform
     value = scope.cast("index_cast", index, "index", kind)
-    for _ in range(rng.randint(1, 3)):
-        op = rng.choice(WRAPPING_OPS)
+    if scope.chance(0.5):
+        # No analysis knows a bound of this, so none can tell from ranges that anything wraps.
+        value = scope.arith("addi", value, scope.cast("index_cast", "%n", "index", kind), kind)
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        op = rng.choice(WRAPPING_OPS) if scope.chance(0.7) else "muli"
         if op.startswith("sh"):
             other = rng.choice([1, bits - 1, bits - 2, bits // 2])
         elif "div" in op or "rem" in op:
