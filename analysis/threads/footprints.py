@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...dialects.common import element_type, made_by
-from ...dialects.spaces import GLOBAL
+from ...dialects.spaces import GLOBAL, SHARED, WARP, space_of
 from ...interfaces import (
     Access,
     AllocationOpInterface,
@@ -374,8 +374,8 @@ class Frame:
         return target <= source
 
     def _footprints(self, op: Operation, access: Access) -> Iterator[Footprint]:
-        if access.effect is Effect.FREE:
-            return
+        if access.effect is Effect.FREE and space_of(access.buffer.type) in (SHARED, WARP):
+            return  # That memory is there until the block ends.
         is_unordered = access.combiner in _COMMUTING and all(
             r.first_use is None for r in op.results
         )

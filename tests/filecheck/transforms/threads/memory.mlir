@@ -93,3 +93,28 @@ gpu.module @m {
     gpu.return
   }
 }
+
+// -----
+
+// A thread may hand its heap memory to another, and then must not free it under that one's load.
+// CHECK-LABEL: @handed_over(
+// CHECK: memref.load %theirs
+// CHECK: gpu.barrier
+// CHECK-NEXT: memref.dealloc %mine
+!table = memref<64xmemref<i32>, 3>
+gpu.module @m {
+  gpu.func @handed_over(%d: memref<64xi32>) workgroup(%table: !table) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %t = gpu.thread_id x
+    %mirror = affine.apply affine_map<(t) -> (63 - t)>(%t)
+    %own = arith.index_cast %t : index to i32
+    %mine = memref.alloc() : memref<i32>
+    memref.store %mine, %table[%t] : !table
+    %theirs = memref.load %table[%mirror] : !table
+    memref.store %own, %mine[] : memref<i32>
+    %x = memref.load %theirs[] : memref<i32>
+    memref.store %x, %d[%t] : memref<64xi32>
+    memref.dealloc %mine : memref<i32>
+    gpu.return
+  }
+}
