@@ -35,6 +35,7 @@ REFUSALS = (
     "may depend on any number of buffers",
     "is returned on some paths and freed on others",
     "cannot tell which allocator's free this buffer needs",
+    "gpu.memcpy, which cannot take memref<*",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",
