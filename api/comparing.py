@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations, islice, starmap
 from math import prod
 from typing import Any
 
@@ -22,6 +23,7 @@ from ..transforms.storage.planning import WORKSPACE_ATTRIBUTE
 from .running import Arguments, Fault, Pipeline, Report, prepared, run, running_errors
 
 _Differ = Callable[[Any, Any], str | None]
+_MOST_GUESSES = 16
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,22 @@ def compare_with(
         return Comparison(before, None, [])
     with running_errors():
         (_, old), (_, new) = find_entry(module, before.entry), find_entry(changed, before.entry)
-    inputs, out_parameters = _inputs_for(new, before)
-    after = run(changed, before.entry, inputs, **options)
+    differ, comparisons = partial(difference, rtol=rtol, atol=atol), list[Comparison]()
+    for out_parameters in _possible_out_parameters(new, before):
+        after = run(changed, before.entry, _inputs_for(new, before, out_parameters), **options)
+        comparisons.append(_compared(old, before, after, out_parameters, differ))
+        if comparisons[-1].agrees:
+            break
+    return min(comparisons, key=lambda each: (not each.agrees, bool(each.fault)))
+
+
+def _compared(
+    source: Operation,
+    before: Report,
+    after: Report,
+    out_parameters: dict[int, int],
+    differ: _Differ,
+) -> Comparison:
     # A hazard of a kind that the input was free of is a fault of the pipeline.
     known = {each.kind for each in before.hazards}
     after = replace(
@@ -96,31 +112,42 @@ def compare_with(
     results = list(after.results)
     for result, argument in out_parameters.items():
         results.insert(result, after.arguments[argument])
-    differ = partial(difference, rtol=rtol, atol=atol)
     _restore_dropped(results, before, after, differ)
-    return Comparison(before, after, _differences(old, before, after, results, differ))
+    return Comparison(before, after, _differences(source, before, after, results, differ))
 
 
-def _inputs_for(function: Operation, before: Report) -> tuple[list[Any], dict[int, int]]:
-    """Its arguments, and for each result that has become an argument, the position of that.
+def _possible_out_parameters(function: Operation, before: Report) -> Iterator[dict[int, int]]:
+    """For each result that has become an argument, the position of that argument.
 
-    A pipeline may add workspaces, and out-parameters that the function then has to fill.
+    If only some results have, their types may not tell which, so there are several answers.
     """
+    from ..runtime import arrays
+
     types = signature_of(function).inputs.data
     stated = argument_attributes(function, len(types))
-    inputs = list(map(_in_shape, before.inputs, map(shape_of, types)))
-    shaped = (at for at, type_ in enumerate(before.result_types) if _is_shaped(type_))
-    out_parameters: dict[int, int] = {}
-    for at in range(len(inputs), len(types)):
-        result = None if WORKSPACE_ATTRIBUTE in stated[at] else next(shaped, None)
-        if result is None:
-            inputs.append(0)
-            continue
-        out_parameters[result] = at
-        expected = before.results[result]
+    shaped = [at for at, type_ in enumerate(before.result_types) if _is_shaped(type_)]
+    added = range(len(before.inputs), len(types))
+    added = [at for at in added if WORKSPACE_ATTRIBUTE not in stated[at]][: len(shaped)]
+
+    def fits(result: int, argument: int) -> bool:
+        value = _in_shape(before.results[result], shape_of(types[argument]))
+        return arrays.fits(getattr(value, "shape", ()), types[argument])
+
+    choices = (dict(zip(each, added, strict=True)) for each in combinations(shaped, len(added)))
+    fitting = (each for each in choices if all(starmap(fits, each.items())))
+    yield next(fitting, dict(zip(shaped, added, strict=False)))
+    yield from islice(fitting, _MOST_GUESSES)
+
+
+def _inputs_for(function: Operation, before: Report, out_parameters: dict[int, int]) -> list[Any]:
+    types = signature_of(function).inputs.data
+    # A workspace may hold anything.
+    inputs = [*before.inputs, *[0] * (len(types) - len(before.inputs))]
+    for result, argument in out_parameters.items():
         # No element starts with the value that it should get.
-        inputs.append(_in_shape((expected == 0).astype(expected.dtype), shape_of(types[at])))
-    return inputs, out_parameters
+        expected = before.results[result]
+        inputs[argument] = (expected == 0).astype(expected.dtype)
+    return list(map(_in_shape, inputs, map(shape_of, types)))
 
 
 def _is_shaped(type_: Attribute) -> bool:

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from .layouts import is_dense
 from .sizes import buffer_bytes, element_bytes
 from .spaces import space_of
 from .target import Target
@@ -108,8 +109,10 @@ def can_copy(source: Attribute, target: Attribute) -> bool:
 
 
 def physical_bytes(type_: Attribute, target: Target) -> int | None:
-    """With the padding of a texture's rows. None for a dynamic size."""
-    return Image.of(type_, target).bytes if is_texture(type_) else buffer_bytes(type_)
+    """With the padding of a texture's rows. None for a dynamic size, and for part of a texture."""
+    if is_image(type_):
+        return Image.of(type_, target).bytes
+    return None if is_texture(type_) and not is_dense(type_) else buffer_bytes(type_)
 
 
 def view_alignment(type_: Attribute, target: Target) -> int:

@@ -49,7 +49,7 @@ def use_briefly(scope, kind, sizes="", op=None, at=None):
     scope.emit(f"memref.store {scope.number()}, {place}")
     scope.observe(scope.define(f"memref.load {place}"))
     if op == "memref.alloc" and scope.chance(0.5):
-        scope.emit(f"memref.dealloc {typed([buffer])}")
+        scope.emit_free("memref", buffer)
 
 
 def size_under_guard(scope):
