@@ -31,7 +31,6 @@ from ..interfaces import (
     Effect,
     FunctionOpInterface,
     MemoryAccessOpInterface,
-    ReturnOpInterface,
     TokenKind,
     ViewLikeOpInterface,
     is_buffer,
@@ -485,9 +484,9 @@ class _Traffic:
             # An external function only borrows, but it may move buffers between tables.
             if calls.target[op].may_be_external:
                 self.given_away |= self._objects(filter(is_table, values))
-        elif has_unknown_effects(op) or (is_terminator(op) and not ReturnOpInterface.of(op)):
+        elif has_unknown_effects(op) or is_terminator(op) or op in flow.graph.after:
             self.given_away |= self._objects(values)
-        elif not (ViewLikeOpInterface.of(op) or ReturnOpInterface.of(op) or has_no_effect(op)):
+        elif not (ViewLikeOpInterface.of(op) or has_no_effect(op)):
             self.given_away |= self._objects(filter(is_table, values))
 
 

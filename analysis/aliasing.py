@@ -105,7 +105,7 @@ class Aliasing:
         return AliasAnalysis(self.calls)
 
     @cached_property
-    def _has_addresses(self) -> bool:
+    def has_addresses(self) -> bool:
         ops = (op for unit in self.calls.units for op in ops_within(unit))
         return any(map(takes_address, ops))
 
@@ -114,7 +114,7 @@ class Aliasing:
         if is_plain_data(parameter.type) or is_tensor(parameter.type) or is_buffer(parameter.type):
             return False
         is_called = self.calls.targets_with[owner_op(parameter)]
-        return bool(is_called and self._has_addresses and self.aliases.origins(parameter))
+        return bool(is_called and self.has_addresses and self.aliases.origins(parameter))
 
     def _analyse(self, graph: FlowGraph) -> _Summaries:
         earlier = self.units.get(graph.unit)

@@ -13,7 +13,7 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Edge
 from ...analysis.stores import is_table
 from ...analysis.value_flow import takes_address
-from ...interfaces import FunctionOpInterface, TokenKind
+from ...interfaces import AllocationOpInterface, FunctionOpInterface, TokenKind, is_buffer
 from ...interfaces.access import registered_by
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.calls import result_attributes, set_result_attributes
@@ -56,7 +56,7 @@ class OwnershipBasedBufferDeallocation(ModulePass):
         ops = list(walk(module))
         if any(map(registered_by, ops)):
             add_unregisters(Origins(ctx, Aliasing(CallGraph(module))))
-        if any(takes_address(op) or any(map(is_table, op.results)) for op in ops):
+        if any(map(_may_store_references, ops)):
             origins = Origins(ctx, Aliasing(CallGraph(module)))
             groups = plan_stored_buffers(origins, self.private_function_dynamic_ownership)
             apply_pattern(FreeStoredBuffers(groups), [module])
@@ -83,6 +83,13 @@ class ApplyOwnership(RewritePattern):
                 node = where.source if isinstance(where, Edge) else where.node
                 carrier.insert(where, build_cases(carrier, node, cases), root.op.location)
         _name_allocators(op, plan.allocators)
+
+
+def _may_store_references(op: Operation) -> bool:
+    """Whether it makes an address, a table, or memory of another dialect."""
+    model = AllocationOpInterface.of(op)
+    is_foreign = model is not None and not all(is_buffer(each.type) for each in model.buffers(op))
+    return is_foreign or takes_address(op) or any(map(is_table, op.results))
 
 
 def _name_allocators(function: Operation, allocators: dict[int, str]) -> None:

@@ -5,6 +5,7 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.allocators import Recipe
 from ...analysis.control_flow import Point
 from ...analysis.value_flow import is_plain_data
+from ...dialects.common import element_type
 from ...interfaces import (
     AllocationOpInterface,
     CallOpInterface,
@@ -59,10 +60,15 @@ class Relevance:
         return len(ops) <= _LOOKAHEAD and self._loud.isdisjoint(ops)
 
 
+def _can_hold_references(memory: SSAValue) -> bool:
+    return not is_plain_data(element_type(memory.type))
+
+
 def _may_release(op: Operation) -> bool:
     if model := MemoryAccessOpInterface.of(op):
         return any(
-            access.effect is Effect.FREE or (access.value and is_buffer(access.value.type))
+            access.effect is Effect.FREE
+            or (access.effect is not Effect.READ and _can_hold_references(access.buffer))
             for access in model.accesses(op)
         )
     # An unknown op may be some allocator's free, and a terminator may hand a buffer on.

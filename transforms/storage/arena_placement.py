@@ -2,7 +2,8 @@
 
 An arena is allocated once, outside the loops of its buffers. It is split where it would otherwise
 take much more memory than the input did: around a call that needs memory of its own while the arena
-lies idle, and for a large buffer in code that may not run.
+lies idle, and for a large buffer in code that may not run. It is also split at an op that might
+reset the pool that it comes from.
 """
 
 from bisect import bisect_left
@@ -47,22 +48,34 @@ class ArenaPlacer:
             positions.sort()
 
     def place(
-        self, members: Sequence[Member], needed: Sequence[SSAValue], is_dynamic: bool
+        self, members: Sequence[Member], pools: Sequence[SSAValue], is_dynamic: bool
     ) -> Iterator[Part]:
-        """`needed` has the values that the allocation takes. A dynamic arena is of one block."""
+        """`pools` has the allocator's operands, sizes aside. A dynamic arena is of one block."""
+        resets = sorted(position for pool in pools for position in self._unit.resets(pool))
         everyone = list(range(len(members)))
         is_small = not is_dynamic and lower_bound([each.item for each in members]) <= self._small
         groups = [everyone] if is_small or is_dynamic else self._by_condition(members)
         for group in groups:
             chosen = [members[at] for at in group]
-            home = self._first(chosen) if is_dynamic else self._home(chosen, needed, is_small)
-            if is_small or not self._idles_in_a_call(chosen, home[0], is_dynamic):
+            home = self._first(chosen) if is_dynamic else self._home(chosen, pools, is_small)
+            start = self._unit.loops.position(home[0].point)
+            end = self._unit.end_of_use(max(each.item.upper for each in chosen) - 1, start)
+            calls = (
+                []
+                if is_small
+                else _within(self._calls.get(home[0].point.node.scope, []), start, end)
+            )
+            cuts = _within(resets, start, end) + (
+                calls if self._idles(chosen, calls, is_dynamic) else []
+            )
+            if not cuts:
                 yield Part(group, *home)
                 continue
-            between_calls: dict[Hashable, list[int]] = {}
+            cuts.sort()
+            stretches: dict[Hashable, list[int]] = {}
             for at in group:
-                between_calls.setdefault(self._stretch(members[at]), []).append(at)
-            for part in between_calls.values():
+                stretches.setdefault(self._stretch(members[at], cuts), []).append(at)
+            for part in stretches.values():
                 yield Part(part, *self._first([members[at] for at in part]))
 
     def _node(self, member: Member) -> Node:
@@ -135,24 +148,21 @@ class ArenaPlacer:
             max(filter(None, map(graph.definition, needed)), key=lambda at: at.order)
         ), ()
 
-    def _idles_in_a_call(
-        self, members: Sequence[Member], home: HoistPoint, is_dynamic: bool
-    ) -> bool:
-        positions = self._calls.get(home.point.node.scope, [])
-        start = self._unit.loops.position(home.point)
-        end = self._unit.end_of_use(max(each.item.upper for each in members) - 1, start)
-        within = positions[bisect_left(positions, start) : bisect_left(positions, end + 1)]
-        if not within:
+    def _idles(self, members: Sequence[Member], calls: Sequence[int], is_dynamic: bool) -> bool:
+        """Half of it may lie idle during a call, which at worst doubles what the callers hold."""
+        if not calls:
             return False
         intervals = [LiveInterval(*each.item[:3]) for each in members]
-        profile = PeakProfile(intervals, max(end + 1, *(each.end for each in intervals)))
-        # Half of it may idle, which at worst doubles the memory that the callers hold.
-        enough = profile.peak() / 2 - (0 if is_dynamic else self._small / 2)
-        return any(profile.peak(at, at + 1) < enough for at in within)
+        profile = PeakProfile(intervals, max(calls[-1] + 1, *(each.end for each in intervals)))
+        enough = (profile.peak() - (0 if is_dynamic else self._small)) / 2
+        return any(profile.peak(at, at + 1) < enough for at in calls)
 
-    def _stretch(self, member: Member) -> Hashable:
-        """Equal for the buffers of one block that are held over the same calls."""
+    def _stretch(self, member: Member, cuts: Sequence[int]) -> Hashable:
+        """Equal for the buffers of one block that are held over the same cuts."""
         first = min(member.ops, key=self._unit.position)
-        positions = self._calls[self._graph.points[first].node.scope]
         ends = self._unit.position(first), member.item.lower, member.item.upper
-        return first.parent, *(bisect_left(positions, each) for each in ends)
+        return first.parent, *(bisect_left(cuts, each) for each in ends)
+
+
+def _within(positions: list[int], start: int, end: int) -> list[int]:
+    return positions[bisect_left(positions, start) : bisect_left(positions, end + 1)]

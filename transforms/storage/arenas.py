@@ -180,8 +180,8 @@ class _Planner:
             yield arena
             return
         members = [Member(slot.item, slot.ops) for slot in arena.slots]
-        needed = (*arena.factors, *_other_operands(arena.like))
-        for indices, home, conditions in placer.place(members, needed, bool(arena.factors)):
+        pools = _other_operands(arena.like)
+        for indices, home, conditions in placer.place(members, pools, bool(arena.factors)):
             slots = [arena.slots[at] for at in indices]
             like = slots[0].buffers[0] if slots[0].buffers and not arena.factors else arena.like
             yield replace(arena, like=like, slots=slots, home=home, conditions=conditions)

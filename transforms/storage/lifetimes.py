@@ -27,6 +27,7 @@ from ...analysis.execution import Execution
 from ...analysis.graphs import components, reachable
 from ...analysis.loops import LoopNest
 from ...analysis.roots import Allocation, Join, Root, sources
+from ...analysis.speculation import is_pure
 from ...interfaces import (
     AllocationOpInterface,
     ArenaNeeds,
@@ -129,11 +130,13 @@ class Lifetimes:
         return Alignments(self.aliasing.aliases)
 
     @cached_property
-    def registered(self) -> set[SSAValue | None]:
-        """The allocations whose addresses a driver is told of."""
+    def pinned(self) -> set[SSAValue | None]:
+        """The allocations that a driver is told of, and those that hold others' addresses."""
         users = (op for unit in self.aliasing.units.values() for op in unit.flow.users)
         buffers = (buffer for op in users for buffer in registered_by(op))
-        return {each.value for buffer in buffers for each in self.aliasing.aliases.origins(buffer)}
+        origins = [each for buffer in buffers for each in self.aliasing.aliases.origins(buffer)]
+        origins += self.aliasing.aliases.stored if self.aliasing.has_addresses else ()
+        return {each.value for each in origins}
 
     def frees_only_own(self, release: Release) -> bool:
         """Whether what is freed there is sure to be an allocation of the same scope."""
@@ -156,6 +159,7 @@ class UnitLifetimes:
         self.loops, self.bounds = LoopNest(unit.graph), module.bounds
         self.execution = Execution(self.graph, self.loops, self.bounds)
         self._uses = {root: _Uses() for root in unit.roots}
+        self._resets: dict[SSAValue, list[int]] = {}
         self._names = dict.fromkeys(unit.roots, 0)
         frees: dict[Operation, Release] = {}
         for release in module.releases.of_unit[unit.graph.unit]:
@@ -184,6 +188,20 @@ class UnitLifetimes:
     def runs(self, op: Operation) -> bool:
         """Whether a path leads to it."""
         return op in self.graph.points and self.graph.points[op].node.index >= 0
+
+    def resets(self, pool: SSAValue) -> list[int]:
+        """The positions of the ops that get an allocator's operand but no buffer.
+
+        Such an op might reset a pool, so no allocation from it is held across one that was not.
+        """
+        if pool not in self._resets:
+            self._resets[pool] = sorted(
+                self.position(op)
+                for op in (use.operation for use in pool.uses)
+                if self.runs(op) and not (is_pure(op) or op.regions or op.successors)
+                if not any(map(is_buffer, (*op.operand_types, *op.result_types)))
+            )
+        return self._resets[pool]
 
     def position_in_body(self, op: Operation) -> int:
         """That of the parallel loop or the launch, for an op in one."""
@@ -261,7 +279,7 @@ class UnitLifetimes:
         for root in (*module.in_flight.roots[function], *unfollowed):
             self._uses[root].escapes = True
         for root, uses in self._uses.items():
-            uses.escapes |= root.value is not None and root.value in module.registered
+            uses.escapes |= root.value is not None and root.value in module.pinned
             uses.is_lost = uses.escapes
         for result in self.aliasing.results.values():
             for root in result.roots:

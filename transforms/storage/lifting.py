@@ -16,8 +16,6 @@ from ...analysis.buffer_info import most_bytes
 from ...analysis.control_flow import Node, Point
 from ...analysis.execution import dominators_of
 from ...analysis.loops import Loop
-from ...analysis.speculation import is_pure
-from ...interfaces import is_buffer
 from .hoist_points import HoistPoint
 from .largest_sizes import largest_iteration
 from .lifetimes import Buffer, Lifetimes, UnitLifetimes
@@ -81,7 +79,6 @@ class Lifter:
     def __init__(self, unit: UnitLifetimes, pressure: Pressure, may_resize: bool) -> None:
         self._unit, self._pressure, self._may_resize = unit, pressure, may_resize
         self._preheaders: dict[Loop, HoistPoint | None] = {}
-        self._resets: dict[SSAValue, list[int]] = {}
 
     def lift(self, buffer: Buffer, slack: Slack, is_on_stack: bool) -> Move | None:
         """To the place before the outermost loop that it can leave."""
@@ -173,17 +170,8 @@ class Lifter:
 
     def _is_steady(self, pool: SSAValue, loop: Loop) -> bool:
         """Whether the loop does nothing with an allocator's operand that might reset a pool."""
-        if pool not in self._resets:
-            points = self._unit.graph.points
-            self._resets[pool] = sorted(
-                self._unit.position(op)
-                for op in (use.operation for use in pool.uses)
-                if op in points and points[op].node.index >= 0
-                if not (is_pure(op) or op.regions or op.successors)
-                if not any(map(is_buffer, (*op.operand_types, *op.result_types)))
-            )
-        at = bisect_left(self._resets[pool], loop.start)
-        return not any(position in loop for position in self._resets[pool][at : at + 1])
+        resets = self._unit.resets(pool)
+        return bisect_left(resets, loop.start) == bisect_left(resets, loop.end + 1)
 
 
 class _BoundsUnderTests(Bounds):

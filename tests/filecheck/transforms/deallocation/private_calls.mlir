@@ -111,3 +111,27 @@ func.func @main(%x: f32) -> (memref<8xf32>, memref<4xf32, strided<[2]>>) {
 }
 // CHECK-LABEL: @main(
 // CHECK: gpu.memcpy {{.*}} : memref<?xf32>, memref<?xf32>
+
+// -----
+
+// A callee says whether it has stored an address, which to it is only a number.
+memref.global "private" @g : memref<index>
+func.func private @keep(%p: index, %c: i1) {
+  scf.if %c {
+  %g = memref.get_global @g : memref<index>
+  memref.store %p, %g[] : memref<index>
+  }
+  return
+}
+func.func @main() {
+  %c = arith.constant false
+  %a = memref.alloc() : memref<f32>
+  %i = memref.extract_aligned_pointer_as_index %a : memref<f32> -> index
+  call @keep(%i, %c) : (index, i1) -> ()
+  return
+}
+// CHECK-LABEL: @keep(
+// CHECK-SAME: -> i1
+// CHECK-LABEL: @main(
+// CHECK: scf.if
+// CHECK-NEXT: memref.dealloc %a
