@@ -162,8 +162,8 @@ def _in_shape(value: Any, shape: tuple[int, ...] | None) -> Any:
 
 
 def _is_flattened(shape: tuple[int, ...], flat: tuple[int, ...]) -> bool:
-    images = ((prod(shape[:at]), prod(shape[at:-1]), CHANNELS) for at in range(1, len(shape)))
-    return shape[-1:] == (CHANNELS,) and flat in images
+    images = [(prod(shape[:at]), prod(shape[at:-1]), CHANNELS) for at in range(1, len(shape))]
+    return shape[-1:] == (CHANNELS,) and any(flat == each for each in images)
 
 
 def _restore_dropped(results: list[Any], before: Report, after: Report, differ: _Differ) -> None:

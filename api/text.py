@@ -32,8 +32,8 @@ def parse(
     """Read MLIR text. Raises `ParseError`, or `VerifyError` unless `verify` is off."""
     source = Source(text.removeprefix("\ufeff")) if isinstance(text, str) else text
     if source.text.startswith(_BYTECODE_MAGIC):
-        mend = Note(f"convert it with `mlir-opt {source.name} -o text.mlir`")
-        raise ParseError(f"{source.name} is MLIR bytecode, and only text is read", None, [mend])
+        fix = Note(f"convert it with `mlir-opt {source.name} -o text.mlir`")
+        raise ParseError(f"{source.name} is MLIR bytecode, and only text is read", None, [fix])
     with deep_recursion(), paused_collector():
         try:
             module = Parser(context or Context(), source).parse_module(implicit_module)

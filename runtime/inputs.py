@@ -77,8 +77,8 @@ def bind(
             except ValueError as error:
                 raise OpError(function, f"%{names[at]} is {type_}, but {error}") from error
         if seed is None:
-            mend = "give it with --arg, or use --random-inputs"
-            raise WrongCall(f"{title} needs a value for %{names[at]}: {type_}\n{mend}")
+            fix = "give it with --arg, or use --random-inputs"
+            raise WrongCall(f"{title} needs a value for %{names[at]}: {type_}\n{fix}")
         made_up = random_array(np.random.default_rng([seed, at]), type_, dynamic_size)
         is_variance = made_up.dtype.kind == "f" and reaches_a_root(arguments[at])
         return np.asarray(1 - abs(made_up) / 2) if is_variance else made_up

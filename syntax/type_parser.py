@@ -191,8 +191,8 @@ class TypeParser(TokenParser):
         lookup = self.context.get_optional_type if is_type else self.context.get_optional_attr
         if (definition := lookup(full_name)) is None:
             kind = "type" if is_type else "attribute"
-            mend = "--allow-unregistered-dialect lets it pass through"
-            self.raise_error(f"unknown {kind} '{token.text[0]}{full_name}'\n{mend}", token.start)
+            fix = "--allow-unregistered-dialect lets it pass through"
+            self.raise_error(f"unknown {kind} '{token.text[0]}{full_name}'\n{fix}", token.start)
         if not issubclass(definition, UnregisteredAttr):
             try:
                 return self._parse_extended_type_or_attribute(name, cast(Any, is_type))

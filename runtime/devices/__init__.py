@@ -29,6 +29,6 @@ def _open(backend: Literal["opencl", "cuda"]) -> Device:
         else:
             from .cuda import CudaDevice as Chosen
     except ImportError as error:
-        mend = f"pip install 'bufferkit[{backend}]'"
-        raise DeviceError(f"the {backend} backend lacks a package ({error}): {mend}") from error
+        fix = f"pip install 'bufferkit[{backend}]'"
+        raise DeviceError(f"the {backend} backend lacks a package ({error}): {fix}") from error
     return Chosen()

@@ -121,5 +121,5 @@ def _viewed(op: Operation, view: View, source: MemRef) -> MemRef:
 
 
 def needs_execute(op: Operation, reason: str) -> OpError:
-    mend = "give the op an ExecutableOpInterface; see docs/extending.md"
-    return OpError(op, f"cannot run '{op_name(op)}': {reason}", mend)
+    fix = "give the op an ExecutableOpInterface; see docs/extending.md"
+    return OpError(op, f"cannot run '{op_name(op)}': {reason}", fix)

@@ -34,7 +34,7 @@ from .values import Value, dtype_of, is_numeric
 
 _ADDRESS_BITS = 36
 _USUAL_STACK_BYTES = 8 << 20
-SHARED_MEND = "kernel-pipeline merges a kernel's shared buffers to fit the target's shared_memory"
+SHARED_FIX = "kernel-pipeline merges a kernel's shared buffers to fit the target's shared_memory"
 NOT_OURS = {
     Lifetime.STACK: "is on the stack",
     Lifetime.GLOBAL: "is a global",
@@ -336,7 +336,7 @@ class Heap:
             message = (
                 f"this makes {total:,} bytes of shared memory, but the target leaves {limit:,}"
             )
-            raise Fault(FaultKind.LIMIT, self._cursor.op, message, SHARED_MEND)
+            raise Fault(FaultKind.LIMIT, self._cursor.op, message, SHARED_FIX)
 
     def _account(self, allocation: Allocation, instances: int) -> None:
         if allocation.backing is None and allocation.lifetime in (Lifetime.HEAP, Lifetime.STACK):

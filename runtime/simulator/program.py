@@ -115,8 +115,8 @@ def run_program(
         outcome.faults.append(Fault(FaultKind.LIMIT, machine.cursor.op, message))
     except RecursionError:
         message = "calls and regions are nested too deep"
-        mend = "raise the limit with --max-call-depth"
-        outcome.faults.append(Fault(FaultKind.LIMIT, machine.cursor.op, message, mend))
+        fix = "raise the limit with --max-call-depth"
+        outcome.faults.append(Fault(FaultKind.LIMIT, machine.cursor.op, message, fix))
     except OpError:
         raise
     except Exception as error:

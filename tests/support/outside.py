@@ -46,10 +46,8 @@ def lack_of(need):
         except DeviceError as error:
             return str(error)
     elif find(need) is None:
-        mend = (
-            f"apt-get install {PACKAGES[need]}" if need in PACKAGES else "it is in CUDA's toolkit"
-        )
-        return f"{need} is missing: {mend}"
+        fix = f"apt-get install {PACKAGES[need]}" if need in PACKAGES else "it is in CUDA's toolkit"
+        return f"{need} is missing: {fix}"
     return None
 
 

@@ -40,6 +40,8 @@ REFUSALS = (
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",
 )
+SPARE_BYTES = 256 << 10
+"""What the storage passes may spend in a function on buffers that a run would not have made."""
 
 
 def random_passes(rng, available=PASSES):
@@ -59,6 +61,7 @@ def trial_of(rng, text, passes, **more):
         inputs,
         REFUSALS,
         keeps_frees=keeps_frees,
+        spare_bytes=SPARE_BYTES,
         options={"stub_externals": True},
         **more,
     )

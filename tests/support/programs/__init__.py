@@ -2,7 +2,8 @@
 
 A program ends, has no undefined behaviour, and leaks. It adds what it reads to a checksum,
 which `@main` returns. Its decisions come from a tape of bits that `@main` is given, so one
-program takes other paths on other inputs.
+program takes other paths on other inputs. One with `HARD` features is valid only after `repair.repaired`,
+and only on the inputs of its trial.
 """
 
 import random
@@ -35,7 +36,6 @@ __all__ = [
     "WITH_MEM",
     "Feature",
     "generate",
-    "generate_hiding",
 ]
 
 HIDING = (
@@ -186,12 +186,6 @@ def needed_by(text):
         if re.search(rf"{re.search(r'@[a-z_]+', helper)[0]}\b", "\n".join([text, *needed])):
             needed.insert(0, helper)
     return needed
-
-
-def generate_hiding(seed, size=SIZE):
-    """With `HIDING`. Odd seeds make no buffer die early, so that any may go in any table."""
-    features = EVERYTHING | HIDING
-    return generate(seed, size, features & ~hiding.SHORT_LIVED if seed % 2 else features)
 
 
 def choose_program(rng, allowed):

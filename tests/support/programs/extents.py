@@ -7,7 +7,7 @@ HUGE = 1 << 32
 LAYOUTS = (
     "strided<[3], offset: 5>",
     "strided<[2], offset: 1>",
-    "strided<[9000]>",
+    "strided<[90000]>",
     "strided<[-1], offset: 3>",
 )
 
@@ -81,7 +81,7 @@ def huge_where_nothing_runs(scope, size):
         scope.emit(f"scf.for {scope.name()} = {scope.constant(0)} to {none} step {one} {{")
     else:
         scope.emit(f"scf.if {scope.define(f'arith.cmpi eq, {none}, {one} : index')} {{")
-    inner, count = scope.nested(in_loop=True), scope.rng.choice([100_000, 8_000_000, HUGE])
+    inner, count = scope.nested(in_loop=True), scope.rng.choice([200_000, 8_000_000, HUGE])
     if scope.chance(0.5):
         use_briefly(inner, f"memref<{count}xi32>")
     else:
@@ -92,7 +92,7 @@ def huge_where_nothing_runs(scope, size):
 
 def large_temporary(scope):
     """Held any longer, as across a recursive call, it would show in the peak."""
-    kind = f"memref<{scope.rng.choice([8192, 30000])}xi32>"
+    kind = f"memref<{scope.rng.choice([8192, 100_000])}xi32>"
     use_briefly(scope, kind, op="memref.alloc")
 
 
