@@ -7,6 +7,7 @@ from typing import Any, cast
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
+    DenseArrayBase,
     DenseIntElementsAttr,
     MemRefType,
     TensorType,
@@ -132,8 +133,13 @@ def _case(attribute: Attribute | None) -> str:
 
 def _input_count(op: Operation) -> int:
     if SEGMENT_SIZES in op.properties:
-        return integers(op, SEGMENT_SIZES)[0]
+        return _first_segment(cast(DenseArrayBase, op.properties[SEGMENT_SIZES]).data.data)
     return len(op.operands) // 2 if op.name == "linalg.reduce" else len(op.operands) - 1
+
+
+def _first_segment(sizes: bytes) -> int:
+    """xDSL takes long to unpack an array, and every pass asks this of every op."""
+    return int.from_bytes(sizes[:4], "little")
 
 
 def _window(op: Operation, name: str) -> tuple[int, ...] | None:

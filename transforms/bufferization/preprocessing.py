@@ -1,6 +1,6 @@
 """Rewrites on tensors that come first, so that loops can work in the buffer that they carry."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue, Use
@@ -15,13 +15,12 @@ from ...analysis.polynomials import ONE, ZERO
 from ...analysis.tensor_uses import use_at, use_behind
 from ...dialects.bufferizing.common import slice_of
 from ...dialects.common import shape_of
-from ...interfaces import AffineBound, LoopLikeOpInterface, OpError
+from ...interfaces import AffineBound, LoopLikeOpInterface
 from ...interfaces.branching import extend_operands
 from ...interfaces.bufferization import is_tensor
-from ...interfaces.calls import FunctionOpInterface, signature_of
 from ...interfaces.walking import walk
 from ..rewriting import apply_pattern, replace
-from ..tensors.preconditions import erase_unreachable_blocks, why_no_memref
+from ..tensors.preconditions import erase_unreachable_blocks, unsupported_types
 from .signatures import Options
 from .subsets import Range, Subset, Subsets, is_at_most
 from .unfilled_buffers import SinkToTensor
@@ -31,22 +30,13 @@ def preprocess(module: ModuleOp, options: Options) -> None:
     for unit in list(units(module)):
         erase_unreachable_blocks(unit)
     ops = list(walk(module))
-    _require_memref_types(ops, options)
+    for error in unsupported_types(ops, options.uses_encodings):
+        raise error
     apply_pattern(MaskAsOperand(), [op for op in ops if op.name == "vector.mask"])
     if borrowing := [op for op in ops if op.name == "bufferization.to_tensor"]:
         apply_pattern(SinkToTensor(FunctionSummaries(AliasAnalysis(CallGraph(module)))), borrowing)
     loops = filter(LoopLikeOpInterface.of, ops)
     apply_pattern(ReadFromCarried(), [op for op in loops if any(map(is_tensor, op.result_types))])
-
-
-def _require_memref_types(ops: Sequence[Operation], options: Options) -> None:
-    for op in ops:
-        types = [*op.operand_types, *op.result_types]
-        if options.converts_functions and FunctionOpInterface.of(op):
-            types += *signature_of(op).inputs, *signature_of(op).outputs
-        for type_ in types:
-            if reason := why_no_memref(type_, options.uses_encodings):
-                raise OpError(op, f"cannot bufferize {type_}", reason)
 
 
 class MaskAsOperand(RewritePattern):

@@ -1,6 +1,6 @@
 """What the tensor passes and bufferization require of a function before they look at it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from xdsl.dialects.builtin import NoneAttr, TensorType, UnregisteredAttr
 from xdsl.ir import Attribute, Operation
@@ -10,7 +10,8 @@ from ...analysis.call_graph import ops_within
 from ...analysis.control_flow import units
 from ...analysis.graphs import reachable
 from ...dialects.common import element_type
-from ...interfaces import is_tensor
+from ...interfaces import FunctionOpInterface, OpError, is_tensor
+from ...interfaces.calls import signature_of
 from ...interfaces.walking import successors_of
 from ...syntax.context import UPSTREAM_DIALECTS
 
@@ -27,7 +28,7 @@ def dense_functions(module: Operation) -> Iterator[list[Operation]]:
         if any(is_tensor(type_) for op in ops_within(unit) for type_ in op.result_types):
             erase_unreachable_blocks(unit)
             ops = list(ops_within(unit))
-            if not any(why_no_memref(v.type) for op in ops for v in (*op.operands, *op.results)):
+            if next(unsupported_types(ops), None) is None:
                 yield ops
 
 
@@ -40,10 +41,23 @@ def erase_unreachable_blocks(unit: Operation) -> None:
                 region.detach_block(block).drop_all_references()
 
 
-def why_no_memref(type_: Attribute, is_encoding_a_space: bool = False) -> str | None:
-    """For a tensor type whose values a memref cannot hold: why, and what to do about it."""
-    if not is_tensor(type_):
-        return None
+def unsupported_types(
+    ops: Iterable[Operation], is_encoding_a_space: bool = False
+) -> Iterator[OpError]:
+    """An error for each tensor type of these ops whose values no memref can hold."""
+    seen: set[int] = set()  # Equal types are mostly one object, and hashing one is slow.
+    for op in ops:
+        types = [value.type for value in (*op.operands, *op.results)]
+        if op.regions and FunctionOpInterface.of(op):
+            types += *signature_of(op).inputs, *signature_of(op).outputs
+        for type_ in types:
+            if id(type_) not in seen and is_tensor(type_):
+                seen.add(id(type_))
+                if reason := _why_no_memref(type_, is_encoding_a_space):
+                    yield OpError(op, f"cannot bufferize {type_}", reason)
+
+
+def _why_no_memref(type_: Attribute, is_encoding_a_space: bool) -> str | None:
     encoding = type_.encoding if isa(type_, TensorType) else NoneAttr()
     dialect, element = _name(encoding).rpartition(".")[0], element_type(type_)
     if dialect == "sparse_tensor":
