@@ -1,6 +1,8 @@
 """Programs on tensors, under random orders of the tensor and bufferization passes."""
 
+import math
 import random
+import re
 
 from bufferkit import api
 
@@ -61,6 +63,12 @@ def _trial(seed, statements):
     return Trial(text, random_passes(rng), INPUTS, OUT_PARAM_REFUSALS)
 
 
+def _tensor_bytes(text):
+    """The simulator counts no memory for tensors. Their buffers need at most one each."""
+    shapes = re.findall(r"(?:->|to|into) tensor<([\dx?]*)", text.replace("?", "3"))
+    return sum(4 * math.prod(map(int, shape.split("x")[:-1])) for shape in shapes)
+
+
 def tensors(seed):
     return _trial(seed, CORNER_CASES)
 
@@ -83,7 +91,9 @@ def reshapes(seed):
 def layers(seed):
     text, rng = networks.generate(seed).replace("@forward", "@main"), random.Random(seed)
     passes, options = random_passes(rng), {"dynamic_size": 3}
-    return Trial(text, passes, [()], OUT_PARAM_REFUSALS, 1 << 17, options=options, tolerance=None)
+    return Trial(
+        text, passes, [()], OUT_PARAM_REFUSALS, _tensor_bytes(text), options=options, tolerance=None
+    )
 
 
 def row_updates(seed):

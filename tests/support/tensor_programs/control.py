@@ -129,6 +129,25 @@ def branches(scope):
     scope.tensors += results
 
 
+def shared_outputs(scope):
+    """Each thread has a row of two outputs, and may swap them or choose between them."""
+    initial, counter = [scope.pick((4, 4)) for _ in range(2)], scope.name()
+    shared, results = (scope.fresh([(4, 4)] * 2) for _ in range(2))
+    loop = f"scf.forall ({counter}) in (4) shared_outs({bindings(shared, initial)})"
+    scope.emit(f"{names(results)} = {loop} -> ({types(results)}) {{")
+    body, where = scope.nested(*shared).without_memory(), ((4,), f"[{counter}, 0] [1, 4] [1, 1]")
+    rows = [operations.extract_slice(body, each, where) for each in shared]
+    if scope.chance(0.5):
+        operations.select(body)
+    rows = _body(body, rows, rows)
+    scope.emit("scf.forall.in_parallel {")
+    for row, into in zip(rows, shared, strict=True):
+        insert = f"tensor.parallel_insert_slice {row.name} into {into.name}{where[1]}"
+        scope.emit(f"{insert} : {row.type} into {into.type}")
+    scope.emit("}\n}")
+    scope.tensors += results
+
+
 def switch(scope):
     given = _some(scope)
     results = scope.fresh(each.shape for each in given)

@@ -29,6 +29,8 @@ def indexed(scope, indices=()):
         indexed(body, (*indices, own))
     if scope.chance(0.3):
         body.write(1)
+    if scope.chance(0.15):
+        assertion(body)
     terms = [_gathered(body, (*indices, own)) for _ in range(2)]
     value = body.define(f"arith.subi {joined(terms)} : i32")
     ending = "linalg.yield {} : i32\n}} -> {}" if is_generic else "tensor.yield {} : i32\n}} : {}"
@@ -120,6 +122,28 @@ def dynamic_size(scope):
     scope.give((4,), text)
 
 
+def assemble(scope):
+    """Parts that are computed in empty tensors, perhaps reshaped, and inserted one after another."""
+    parts = []
+    for _ in range(scope.rng.randint(1, 3)):
+        shape = scope.rng.choice([(8,), (2, 4)])
+        part = operations.elementwise(scope, operations.empty(scope.nested(), shape))
+        parts.append(operations.update(scope, part) if scope.chance(0.3) else part)
+        scope.write(scope.chance(0.2))
+    whole = scope.pick(scope.rng.choice([(16,), (4, 4)]))
+    if scope.chance(0.4):
+        whole = operations.fill(scope, operations.empty(scope.nested(), whole.shape))
+    for part in parts:
+        if len(part.shape) != len(whole.shape):
+            part = operations.reshaped(scope, part, (8,) if part.shape[1:] else (2, 4))
+        half, stride = part.shape[0], scope.rng.choice([1, 1, 2])
+        offset = scope.rng.choice([0, half if stride == 1 else 1, scope.index()])
+        where = f"[{offset}] [8] [{stride}]"
+        if part.shape[1:]:
+            where = f"[{offset}, 0] [2, 4] [{stride}, 1]"
+        whole = operations.insert_slice(scope, whole, (part.shape, where), part)
+
+
 def arithmetic(scope):
     left = scope.pick()
     scope.give(left.shape, f"arith.subi {left.name}, {scope.pick(left.shape).name} : {left.type}")
@@ -139,8 +163,13 @@ def explicit_copy(scope):
 
 def materialize(scope):
     source = scope.pick()
-    into = scope.define(f"bufferization.alloc_tensor() : {source.type}")
-    op = f"bufferization.materialize_in_destination {source.name} in {into}"
+    into = scope.give(
+        source.shape,
+        f"bufferization.alloc_tensor() copy({scope.pick(source.shape).name}) : {source.type}",
+    )
+    if scope.chance(0.5):
+        source = operations.elementwise(scope, operations.empty(scope, source.shape))
+    op = f"bufferization.materialize_in_destination {source.name} in {into.name}"
     scope.give(source.shape, f"{op} : ({source.type}, {source.type}) -> {source.type}")
 
 

@@ -163,9 +163,10 @@ def _fill(scope, target):
 
 def _materialize(scope, target):
     source = scope.pick(target.shape)
-    if scope.chance(0.4):
+    if scope.chance(0.5):
         source = operations.elementwise(scope, operations.empty(scope, target.shape))
-    op = f"bufferization.materialize_in_destination {source.name} in writable {target.name}"
+    flags = f"{'restrict ' * scope.chance(0.5)}writable"
+    op = f"bufferization.materialize_in_destination {source.name} in {flags} {target.name}"
     scope.emit(f"{op} : ({source.type}, {target.type}) -> ()")
 
 

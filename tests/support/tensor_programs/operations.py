@@ -126,13 +126,15 @@ def update_slice(scope, whole=None):
 
 def reshape(scope):
     flat, square = scope.rng.choice([((8,), (2, 4)), ((16,), (4, 4))])
-    if scope.chance(0.5):
-        source, shape = scope.pick(square), flat
-        text = f"tensor.collapse_shape {source.name} [[0, 1]]"
-    else:
-        source, shape = scope.pick(flat), square
-        text = f"tensor.expand_shape {source.name} [[0, 1]] output_shape {list(square)}"
-    scope.give(shape, f"{text} : {source.type} into {type_of(shape)}")
+    source, shape = (square, flat) if scope.chance(0.5) else (flat, square)
+    reshaped(scope, scope.pick(source), shape)
+
+
+def reshaped(scope, source, shape):
+    text = f"tensor.collapse_shape {source.name} [[0, 1]]"
+    if shape[1:]:
+        text = f"tensor.expand_shape {source.name} [[0, 1]] output_shape {list(shape)}"
+    return scope.give(shape, f"{text} : {source.type} into {type_of(shape)}")
 
 
 def through_dynamic(scope):

@@ -18,6 +18,9 @@ ORIGINS = {
     + FILL,
     "grown": "%old = memref.alloc() : memref<2xi32>\n"
     f"%m = memref.realloc %old {{alignment = 128}} : memref<2xi32> to EIGHT\n{FILL}",
+    "sized": "%n = memref.dim %given, %c0 : EIGHT\n%half = arith.divui %n, %c2 : index\n"
+    "%size = arith.addi %half, %c4 : index\n%d = memref.alloc(%size) : memref<?xi32>\n"
+    f"%m = memref.cast %d : memref<?xi32> to EIGHT\n{FILL}",
     "cloned": "%m = bufferization.clone %given : EIGHT to EIGHT",
     "constant": "%m = memref.get_global @fixed : EIGHT",
     "global": "%m = memref.get_global @state : EIGHT",
@@ -26,7 +29,7 @@ ORIGINS = {
     "%m = arith.select %p, %new, %given : EIGHT",
 }
 ALIGNED = "new", "manual", "grown", "constant", "global"
-OWNED = "new", "manual", "grown", "cloned"
+OWNED = "new", "manual", "grown", "sized", "cloned"
 STRIDED = "memref<4xi32, strided<[?], offset: ?>>"
 VIEWS = {
     "EIGHT": "memref.cast %m : EIGHT to EIGHT",
