@@ -14,6 +14,7 @@ from ...analysis.control_flow import returns_of
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
 from ...analysis.roots import Returned, Root, descendants, sources
+from ...analysis.stores import is_table
 from ...dialects.common import shape_of
 from ...dialects.layouts import always_casts, is_dense
 from ...interfaces import AllocationOpInterface, Likeness, ViewLikeOpInterface
@@ -49,6 +50,7 @@ class ResultConstraints:
             (function, position) in self._freed
             or any(isinstance(v, OpResult) and MANUAL_ATTRIBUTE in v.op.attributes for v in made)
             or bool(origins & self._registered)
+            or any(is_table(end.operands[position]) for end in returns_of(function))
             or self._is_in_flight(function, position)
             or (not is_whole and bool(origins & self._layout_observed))
             or (function in self._calls.callers and self._has_other_name(function, position))

@@ -123,7 +123,7 @@ def dynamic_size(scope):
 
 
 def assemble(scope):
-    """Parts that are computed in empty tensors, perhaps reshaped, and inserted one after another."""
+    """Parts that are computed in empty tensors, perhaps reshaped, and inserted in turn."""
     parts = []
     for _ in range(scope.rng.randint(1, 3)):
         shape = scope.rng.choice([(8,), (2, 4)])
