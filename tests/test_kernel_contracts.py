@@ -125,6 +125,23 @@ def test_an_unknown_op_may_write_what_it_can_reach(hidden):
     assert found[found.index("other.write") + 1] == "gpu.barrier"
 
 
+def test_a_recursion_may_update_a_threads_own_memory():
+    count_down = """func.func @count(%cell: memref<index>, %left: index) {
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      memref.store %left, %cell[] : memref<index>
+      %has_more = arith.cmpi sgt, %left, %zero : index
+      scf.if %has_more {
+        %rest = arith.subi %left, %one : index
+        func.call @count(%cell, %rest) : (memref<index>, index) -> ()
+      }
+      return
+    }"""
+    body = """%cell = memref.alloca() : memref<index>
+        func.call @count(%cell, %t) : (memref<index>, index) -> ()"""
+    assert "gpu.barrier" not in names(after(kernels.kernel(body, others=count_down)))
+
+
 def test_an_op_that_races_with_itself_is_refused():
     text = kernels.kernel("linalg.add ins(%s, %u : S, S) outs(%s : S)")
     with pytest.raises(api.PassError, match="may read what another writes"):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, product
 from math import inf
-from typing import Any
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from ...dialects.common import element_type, made_by
+from ...dialects.common import element_type
 from ...dialects.spaces import GLOBAL, SHARED, WARP, space_of
 from ...interfaces import (
     Access,
@@ -21,7 +20,6 @@ from ...interfaces import (
     OpError,
     RegionBranchOpInterface,
     TaggedTransferOpInterface,
-    Transfer,
     ViewLikeOpInterface,
     is_buffer,
 )
@@ -37,7 +35,6 @@ from ..alias_analysis import AliasAnalysis, is_table
 from ..control_flow import body_of
 from ..integer_expressions import (
     Dimension,
-    affine_expression,
     definition,
     integer_width,
     map_results,
@@ -48,15 +45,23 @@ from ..speculation import has_no_effect, is_known_pure
 from ..uniformity import Uniformity
 from ..unknown_ops import has_unknown_effects
 from ..value_flow import is_plain_data
+from .branches import arms_of, branch
 from .integers import Geometry, Integers
 from .loops import counted_loop, parallel_bounds, while_loop
 from .memories import ANYWHERE, Memories, unknown_memory
 from .places import Base, Places, Window, anywhere_in
-from .terms import ALWAYS, Algebra, Formula, Term, all_of, any_of, at_least, below, equal, negated
+from .terms import ALWAYS, Algebra, Formula, Term, all_of, at_least, below
 from .tree import Barrier, Domain, Footprint, Footprints, Group, Loop, Node, Touch, walk
 
 MAX_EXPANDED_OPS = 500_000
 _MAX_DETERMINANTS = 64
+_WITHOUT_ACCESSES = (
+    ViewLikeOpInterface,
+    AllocationOpInterface,
+    LoopLikeOpInterface,
+    RegionBranchOpInterface,
+)
+"""An op with one of these touches memory only as far as it says so."""
 _COMMUTING = {
     *("addi", "muli", "andi", "ori", "xori", "maxs", "maxu", "mins", "minu"),
     *("addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"),
@@ -146,6 +151,8 @@ class Frame:
             yield from self._call(op)
         elif CollectiveOpInterface.of(op):
             self.set_unknown(op.results)
+            if any(is_buffer(operand.type) for operand in op.operands):
+                yield from self._touch(op)
         elif op.regions:
             yield from self._with_regions(op)
         else:
@@ -178,76 +185,10 @@ class Frame:
         elif parts := as_while_loop(op):
             loop = while_loop(self, parts)
         else:
-            arms = _arms(op)
-            yield from self._rigid(op) if arms is None else self._branch(op, arms)
+            arms = arms_of(op)
+            yield from self._rigid(op) if arms is None else branch(self, op, arms)
             return
         yield from [loop] if loop.body else []
-
-    def _conditions(self, op: Operation, arms: Sequence[Transfer]) -> Sequence[Formula | None]:
-        """When each arm is taken. None where that is not known."""
-        integers = self.integers
-        if len(arms) == 1:
-            return [ALWAYS]
-        if op.name == "scf.index_switch":
-            cases: Any = op.properties["cases"]
-            taken = [equal(integers.term(op.operands[0]), case) for case in cases.get_values()]
-            return [negated(any_of(*taken)), *taken]
-        if op.name == "affine.if" and (holds := self._affine_condition(op)):
-            return [holds, negated(holds)]
-        guards = [
-            arm.guard and (integers.formula(arm.guard.condition), arm.guard.value) for arm in arms
-        ]
-        return [guard and (guard[0] if guard[1] else negated(guard[0])) for guard in guards]
-
-    def _affine_condition(self, op: Operation) -> Formula | None:
-        stated: Any = op.properties["condition"]
-        formulas: list[Formula] = []
-        for each in stated.data.constraints:
-            difference = affine_expression(each.lhs - each.rhs, op.operands, stated.data.num_dims)
-            if (gap := self.integers.evaluate(difference)) is None:
-                return None
-            test = equal if each.kind.name == "eq" else at_least
-            formulas.append(test(gap.times(-1) if each.kind.name == "le" else gap, 0))
-        return all_of(*formulas)
-
-    def _branch(self, op: Operation, transfers: Sequence[Transfer]) -> Iterator[Node]:
-        model, conditions = RegionBranchOpInterface.required(op), self._conditions(op, transfers)
-        arms: list[list[Node]] = []
-        outcomes: list[Sequence[SSAValue | None]] = []
-        for (region, values, _), when in zip(transfers, conditions, strict=True):
-            arms.append([])
-            if region and (block := region.first_block) and block.last_op:
-                self.set_unknown(block.args)
-                arms[-1] = self.block(block, when)
-                values = model.exits(op, block.last_op)[0].values
-            outcomes.append([*[None] * (len(op.results) - len(values)), *values])
-        for result in op.results:
-            self._merge(result, [each[result.index] for each in outcomes], conditions)
-        if self._kernel.uniformity.diverges(op):
-            arms = [[node for arm in arms for node in arm]]
-        if len(transfers) == 1:
-            yield from arms[0]
-        elif any(arms):
-            yield Group(op, arms)
-
-    def _merge(
-        self,
-        result: SSAValue,
-        given: Sequence[SSAValue | None],
-        conditions: Sequence[Formula | None],
-    ) -> None:
-        """A result has one of the values that the arms give."""
-        values = [value for value in given if value is not None]
-        defined = {value for value in values if not made_by(value, "ub.poison")}
-        if len(values) < len(given):
-            self.set_unknown([result])
-        elif len(defined) == 1:
-            self.copy(result, defined.pop())
-        elif len(values) == 2 and (holds := conditions[0]) and conditions[1] == negated(holds):
-            self.integers.set_choice(result, holds, values)
-            self.places.set_choice(result, holds, values)
-        else:
-            self.set_unknown([result])
 
     def _rigid(self, op: Operation) -> Iterator[Node]:
         """Regions that may run any number of times, in any order, and cannot hold a barrier."""
@@ -376,12 +317,7 @@ class Frame:
     def _footprints(self, op: Operation, access: Access) -> Iterator[Footprint]:
         if access.effect is Effect.FREE and space_of(access.buffer.type) in (SHARED, WARP):
             return  # That memory is there until the block ends.
-        is_unordered = access.combiner in _COMMUTING and all(
-            r.first_use is None for r in op.results
-        )
-        commutes_with = (
-            (access.combiner, element_type(access.buffer.type)) if is_unordered else None
-        )
+        commutes_with = _commutation_key(op, access)
         place = self.places.place(access.buffer)
         if is_table(access.buffer) and not MemoryAccessOpInterface.of(op):
             place += ((ALWAYS, anywhere_in(unknown_memory(GLOBAL))),)
@@ -439,6 +375,13 @@ def _is_arbitrary(index: Term) -> bool:
     return not index.is_exact and all(a.is_uniform or not a.is_exact for a, _ in index.parts)
 
 
+def _commutation_key(op: Operation, access: Access) -> Hashable:
+    """Equal for atomics whose order cannot show. None for any other access."""
+    if access.combiner not in _COMMUTING or any(result.first_use for result in op.results):
+        return None
+    return access.combiner, element_type(access.buffer.type)
+
+
 def _is_pointer(value: SSAValue) -> bool:
     """Such as `!llvm.ptr`, which has no class here. Other opaque types are taken to be data."""
     return not is_plain_data(value.type) and ".ptr" in str(value.type)
@@ -448,23 +391,4 @@ def _may_hide_effects(op: Operation, accesses: Sequence[Access]) -> bool:
     if MemoryAccessOpInterface.of(op):
         return not all(is_buffer(access.buffer.type) for access in accesses)
     is_harmless = op.next_op is None or op.name == "cf.assert" or has_no_effect(op)
-    understood = (
-        ViewLikeOpInterface,
-        AllocationOpInterface,
-        LoopLikeOpInterface,
-        RegionBranchOpInterface,
-    )
-    return not (is_harmless or any(each.of(op) for each in understood))
-
-
-def _arms(op: Operation) -> Sequence[Transfer] | None:
-    """The ways into an op that runs at most one of its regions, once. None for any other op."""
-    if (model := RegionBranchOpInterface.of(op)) is None:
-        return None
-    for region in op.regions:
-        if region.first_block is not region.last_block:
-            return None
-        end = region.first_block and region.first_block.last_op
-        if end and [each.target for each in model.exits(op, end)] != [None]:
-            return None
-    return model.entries(op)
+    return not (is_harmless or any(each.of(op) for each in _WITHOUT_ACCESSES))

@@ -62,12 +62,12 @@ class Memories:
         value, aliases = found.value, self.aliases
         if value is None:
             return unknown_memory(space)
-        owner, origins = owner_op(value), aliases.origins(value)
-        if found.kind is ObjectKind.ARGUMENT and owner in self._kernel.callees:
-            memory = unknown_memory(space)  # In a recursion, where the call is not followed.
-        elif found.kind is ObjectKind.LOADED or (
-            owner in self._inside and value not in self._kernel.parameters
-        ):
+        origins = aliases.origins(value)
+        if self._is_callee_argument(found):
+            origins = [each for each in origins if not self._is_callee_argument(each)]
+            # The calls of a recursion are not followed, so a buffer of the host may be any.
+            memory = Memory() if all(map(self._is_declared, origins)) else unknown_memory(space)
+        elif found.kind is ObjectKind.LOADED or self._is_declared(found):
             memory = Memory()
         else:
             # The host's buffers are told apart for each launch, so that two may swap roles.
@@ -76,6 +76,17 @@ class Memories:
         for origin in origins:
             memory |= self._of_origin(origin, space)
         return memory
+
+    def _is_callee_argument(self, found: MemoryObject) -> bool:
+        is_argument = found.kind is ObjectKind.ARGUMENT
+        return is_argument and bool(found.value and owner_op(found.value) in self._kernel.callees)
+
+    def _is_declared(self, found: MemoryObject) -> bool:
+        """Whether the kernel or one of its callees allocates it, or names it as a global."""
+        is_inside = found.value is not None and owner_op(found.value) in self._inside
+        return found.kind is ObjectKind.GLOBAL or (
+            is_inside and found.kind is not ObjectKind.ARGUMENT
+        )
 
     def _pairs(self, argument: MemoryObject) -> list[Hashable]:
         """A name that it shares with each other argument that one call may give the same memory."""
