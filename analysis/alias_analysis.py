@@ -1,11 +1,8 @@
 """May these values be the same memory? The one alias analysis, for a whole module.
 
-It is an inclusion-based points-to analysis, after Andersen, in two levels:
-
-- The *underlying objects* of a value are what it may be a view of, in the terms of its own
-  function: an allocation, a global, an argument, a buffer loaded from memory, or unknown memory.
-- The *origins* of a value are the allocations, globals and outside arguments of the whole module
-  that those objects may be, through callers, callees and stores.
+It is an inclusion-based points-to analysis, after Andersen. The *origins* of a value are the
+allocations, globals and outside arguments of the whole module that its underlying objects may be,
+through callers, callees and stores.
 
     func.func private @f(%arg: memref<4xf32>, %table: memref<memref<4xf32>>, %c: i1) {
       %loaded = memref.load %table[]
@@ -17,28 +14,20 @@ outside the module are apart from each other and from the globals, and an extern
 memref results are new buffers.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from ..interfaces import (
     AllocationOpInterface,
     Effect,
-    FunctionOpInterface,
     MemoryAccessOpInterface,
-    TokenKind,
     ViewLikeOpInterface,
-    is_buffer,
-    is_tensor,
 )
-from ..interfaces.calls import arguments_of, signature_of
-from ..interfaces.launch import is_inline_launch
-from ..interfaces.views import GetGlobalOpInterface
+from ..interfaces.calls import arguments_of
 from .bitset import EMPTY, BitSet, union
 from .call_graph import CallGraph, CallTarget
 from .control_flow import is_terminator
@@ -46,37 +35,9 @@ from .graphs import components, reachable
 from .roots import owner_op
 from .speculation import has_no_effect
 from .stores import is_table, possible_stores
+from .underlying_objects import MemoryObject, ObjectKind, UnderlyingObjects, argument_index
 from .unknown_ops import has_unknown_effects
-from .value_flow import Flow, Key, Kind, ValueFlow, is_integer, is_plain_data
-
-
-class ObjectKind(Enum):
-    ALLOCATION = auto()
-    """Made during this run of the function: by an allocating op, a call, or a kernel's launch."""
-    ARGUMENT = auto()
-    GLOBAL = auto()
-    LOADED = auto()
-    UNKNOWN = auto()
-    """Any memory that code out of sight can reach."""
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class MemoryObject:
-    kind: ObjectKind
-    number: int
-    value: SSAValue | None
-    """The value that first names it. None for unknown memory."""
-    is_constant: bool = False
-    """Whether it is a global that nothing may write."""
-
-
-class ResultAliases(NamedTuple):
-    """What a function's result may be, in terms that hold at each call."""
-
-    arguments: frozenset[int] = frozenset()
-    allocations: frozenset[int] = frozenset()
-    """The results, this one among them, whose new buffer it may be."""
-    others: BitSet = EMPTY
+from .value_flow import ValueFlow, is_integer
 
 
 class _Slot(NamedTuple):
@@ -91,29 +52,9 @@ _Node = MemoryObject | _Slot
 _ArgumentPair = tuple[CallTarget, int, int]
 
 
-class AliasAnalysis:
-    """Sets of objects are `BitSet`s of their places in `objects`."""
-
+class AliasAnalysis(UnderlyingObjects):
     def __init__(self, calls: CallGraph) -> None:
-        self.calls = calls
-        self.objects: list[MemoryObject] = []
-        self._named: dict[Hashable, BitSet] = {}
-        self.unknown = self._object(None, ObjectKind.UNKNOWN, None)
-        self.flows = {unit: ValueFlow(calls.graph(unit), lambda _: False) for unit in calls.units}
-        keys = (key for flow in self.flows.values() for key in flow.flows)
-        if any(not isinstance(key, int) and not is_buffer(key.type) for key in keys):
-            # Addresses and tensors of buffers exist, so they may be passed, returned and loaded.
-            self.flows = {unit: ValueFlow(calls.graph(unit), _may_refer) for unit in calls.units}
-        self._underlying: dict[SSAValue, BitSet] = {}
-        self._returned: dict[Operation, dict[int, BitSet]] = {}
-        self._tables: dict[MemoryObject, Sequence[SSAValue | None]] = {}
-        """For each loaded object, what it is read from."""
-        self.results: dict[CallTarget, dict[int, ResultAliases]] = {}
-        calls.solve(self.results, self._analyse, _join_results)
-        self._of_kind = {
-            kind: BitSet(each.number for each in self.objects if each.kind is kind)
-            for kind in ObjectKind
-        }
+        super().__init__(calls)
         self.stored: dict[MemoryObject, BitSet] = {}
         """The origins of what may be stored in each origin."""
         self.copied: dict[MemoryObject, BitSet] = {}
@@ -136,9 +77,6 @@ class AliasAnalysis:
             return self.may_overlap(one, other)
         return self._origins_meet(one, other)
 
-    def underlying_objects(self, value: SSAValue) -> list[MemoryObject]:
-        return self.members(self.object_set(value))
-
     def origins(self, value: SSAValue) -> list[MemoryObject]:
         """No loaded buffers, and only those arguments that may come from outside the module."""
         return self.members(self.origin_set(value))
@@ -148,14 +86,11 @@ class AliasAnalysis:
         return self.values_with(self.origin_set(value))
 
     def escapes(self, value: SSAValue) -> bool:
-        """Whether it may be reached by a way that its uses do not show: it is a global, was loaded,
-        may be stored in memory, or is given to an op that is not understood.
+        """Whether it may be reached by a way that its uses do not show.
+
+        That holds of a global, of what is stored or loaded, and of what an unknown op is given.
         """
         return bool(self.origin_set(value) & self._escaping)
-
-    def returned(self, function: Operation, position: int) -> BitSet:
-        """The underlying objects of one of its results."""
-        return self._returned[function].get(position, EMPTY)
 
     def is_new_result(self, function: Operation, position: int) -> bool:
         """Whether it is always allocated during the call, and has no other name afterwards."""
@@ -164,13 +99,6 @@ class AliasAnalysis:
         others = union(each for at, each in returned.items() if at != position)
         is_allocated = self.of_kind(objects, ObjectKind.ALLOCATION) == objects
         return is_allocated and not (objects & others or self.resolve(objects) & self._escaping)
-
-    def object_set(self, value: SSAValue) -> BitSet:
-        """Its underlying objects. A pointer that was not made of a buffer may be anything."""
-        found = self._underlying.get(value)
-        if found is None:
-            return self.unknown if _may_refer(value) and not is_integer(value.type) else EMPTY
-        return found
 
     def origin_set(self, value: SSAValue) -> BitSet:
         return self.resolve(self.object_set(value))
@@ -181,24 +109,14 @@ class AliasAnalysis:
         objects = union([*arguments, *self._returned[function].values()])
         return bool(self.resolve(objects) & self.widened(origins))
 
-    def members(self, objects: BitSet) -> list[MemoryObject]:
-        return [self.objects[number] for number in objects]
-
-    def of_kind(self, objects: BitSet, kind: ObjectKind) -> BitSet:
-        return objects & self._of_kind[kind]
-
-    @cached_property
-    def mutable_globals(self) -> BitSet:
-        found = self.members(self._of_kind[ObjectKind.GLOBAL])
-        return BitSet(each.number for each in found if not each.is_constant)
-
     def resolve(self, objects: BitSet) -> BitSet:
         """The origins of some underlying objects."""
         if objects not in self._resolved:
             starts: list[_Node] = [o for o in self.members(objects) if o not in self._origins]
             for group in components(starts, self._unresolved_sources):
                 found = [self._origins.get(n, EMPTY) for node in group for n in self._sources(node)]
-                found.append(BitSet(n.number for n in group if self._is_origin(n)))  # pyright: ignore
+                candidates = (node for node in group if isinstance(node, MemoryObject))
+                found.append(BitSet(each.number for each in candidates if self._is_origin(each)))
                 self._origins |= dict.fromkeys(group, union(found))
             self._resolved[objects] = union(self._origins[each] for each in self.members(objects))
         return self._resolved[objects]
@@ -207,11 +125,6 @@ class AliasAnalysis:
         """The origins of the buffers and addresses that may be stored in some origins."""
         found = union(self.stored.get(each, EMPTY) for each in self.members(origins))
         return found | self.unknown if origins & self._exposed else found
-
-    @cached_property
-    def unit_of(self) -> dict[Key, Operation]:
-        """The function of each value that refers to memory and can be reached."""
-        return {value: unit for unit, flow in self.flows.items() for value in flow.flows}
 
     def values_with(self, origins: BitSet) -> list[SSAValue]:
         """The values that may refer to any of some origins."""
@@ -224,99 +137,6 @@ class AliasAnalysis:
         return self._overlap_here(one, other) or any(
             map(self._may_be_passed_together, self._argument_pairs(one, other))
         )
-
-    # The first level: underlying objects.
-
-    def _object(
-        self, name: Hashable, kind: ObjectKind, value: SSAValue | None, is_constant: bool = False
-    ) -> BitSet:
-        if (name, kind) not in self._named:
-            self._named[name, kind] = BitSet([len(self.objects)])
-            self.objects.append(MemoryObject(kind, len(self.objects), value, is_constant))
-        return self._named[name, kind]
-
-    def _analyse(self, unit: Operation) -> dict[int, ResultAliases]:
-        flows = self.flows[unit].flows
-        returned = self._returned[unit] = {}
-
-        def inputs(key: Key) -> list[Key]:
-            return [each for each in flows[key].inputs if each is not None and each in flows]
-
-        for group in components(flows, inputs):
-            changed = True
-            while changed:
-                changed = False
-                for key in group:
-                    found = self._evaluate(unit, key, flows[key], flows)
-                    if isinstance(key, int):
-                        returned[key] = found
-                    elif found != self._underlying.get(key):
-                        self._underlying[key], changed = found, len(group) > 1
-        return self._summarise(returned)
-
-    def _evaluate(self, unit: Operation, key: Key, flow: Flow, flows: dict[Key, Flow]) -> BitSet:
-        def objects(value: SSAValue | None) -> BitSet:
-            if value is None:
-                return self.unknown
-            return self._underlying.get(value, EMPTY) if value in flows else self.object_set(value)
-
-        if isinstance(key, int) or flow.kind in (Kind.VIEW, Kind.SELECT, Kind.JOIN):
-            return union(map(objects, flow.inputs))
-        if flow.kind is Kind.CALL:
-            assert isinstance(key, OpResult)
-            return self._call_result(key, list(map(objects, flow.inputs)))
-        if flow.kind is Kind.LOAD:
-            loaded = self._object(key, ObjectKind.LOADED, key)
-            self._tables[self.members(loaded)[0]] = flow.inputs
-            return loaded
-        if flow.kind is Kind.GLOBAL:
-            return self._global(key)
-        if flow.kind is Kind.PARAMETER and not _is_attribution(unit, key):
-            return self._object(key, ObjectKind.ARGUMENT, key)
-        inputs = union(objects(value) for value in flow.inputs if value in flows)
-        op = owner_op(key)
-        if flow.kind is not Kind.UNKNOWN or is_inline_launch(op):
-            viewed = inputs if flow.kind is Kind.ALLOCATION else EMPTY
-            return viewed | self._object(key, ObjectKind.ALLOCATION, key)
-        is_computed = is_tensor(key.type) or is_integer(key.type) or op.name == "ub.poison"
-        return inputs if is_computed else inputs | self.unknown
-
-    def _global(self, value: SSAValue) -> BitSet:
-        op = owner_op(value)
-        model = GetGlobalOpInterface.required(op)
-        symbol = model.symbol(op)
-        definition = None if symbol is None else self.calls.symbols.lookup(op, symbol)
-        is_constant = definition is not None and model.is_constant(definition)
-        return self._object(definition or symbol or op.name, ObjectKind.GLOBAL, value, is_constant)
-
-    def _call_result(self, result: OpResult, arguments: Sequence[BitSet]) -> BitSet:
-        target = self.calls.target[result.op]
-        summary = self.results.get(target, {}).get(result.index, ResultAliases())
-        found = [summary.others, *(arguments[index] for index in summary.arguments)]
-        new = [result.op.results[index] for index in sorted(summary.allocations)]
-        if target.may_be_external and is_buffer(result.type):
-            new.append(result)
-        elif target.may_be_external:
-            found += [*arguments, EMPTY if is_integer(result.type) else self.unknown]
-        return union([*found, *(self._object(each, ObjectKind.ALLOCATION, each) for each in new)])
-
-    def _summarise(self, returned: dict[int, BitSet]) -> dict[int, ResultAliases]:
-        summaries: dict[int, ResultAliases] = {}
-        first_result: dict[MemoryObject, int] = {}
-        for position in sorted(returned):
-            arguments, allocations, others = set[int](), set[int](), list[int]()
-            for each in self.members(returned[position]):
-                if each.kind is ObjectKind.ALLOCATION:
-                    allocations.add(first_result.setdefault(each, position))
-                elif each.kind is ObjectKind.ARGUMENT:
-                    arguments.add(argument_index(each))
-                else:
-                    others.append(each.number)
-            found = frozenset(arguments), frozenset(allocations), BitSet(others)
-            summaries[position] = ResultAliases(*found)
-        return summaries
-
-    # The second level: origins.
 
     def _sources(self, node: _Node) -> Iterable[_Node]:
         """What an object or a slot may stand for, one step away."""
@@ -339,8 +159,8 @@ class AliasAnalysis:
     def _unresolved_sources(self, node: _Node) -> list[_Node]:
         return [each for each in self._sources(node) if each not in self._origins]
 
-    def _is_origin(self, node: _Node) -> bool:
-        if isinstance(node, _Slot) or node.kind is ObjectKind.LOADED:
+    def _is_origin(self, node: MemoryObject) -> bool:
+        if node.kind is ObjectKind.LOADED:
             return False
         if node.value is None:
             return True
@@ -395,8 +215,6 @@ class AliasAnalysis:
             for origin in self.members(self.resolve(objects)):
                 found.setdefault(origin, []).append(value)
         return found
-
-    # Queries.
 
     def widened(self, origins: BitSet) -> BitSet:
         """With all other origins that may be the same memory."""
@@ -488,31 +306,3 @@ class _Traffic:
             self.given_away |= self._objects(values)
         elif not (ViewLikeOpInterface.of(op) or has_no_effect(op)):
             self.given_away |= self._objects(filter(is_table, values))
-
-
-def argument_index(argument: MemoryObject) -> int:
-    assert isinstance(argument.value, BlockArgument)
-    return argument.value.index
-
-
-def _may_refer(value: SSAValue) -> bool:
-    return not is_plain_data(value.type) and TokenKind.of(value.type) is None
-
-
-def _is_attribution(unit: Operation, parameter: SSAValue) -> bool:
-    """A kernel's own buffers follow the arguments that its signature has."""
-    assert isinstance(parameter, BlockArgument)
-    is_function = FunctionOpInterface.of(unit) is not None
-    return is_function and parameter.index >= len(signature_of(unit).inputs)
-
-
-def _join_results(
-    one: dict[int, ResultAliases], other: dict[int, ResultAliases]
-) -> dict[int, ResultAliases]:
-    joined = dict(one)
-    for position, (arguments, allocations, others) in other.items():
-        old = one.get(position, ResultAliases())
-        joined[position] = ResultAliases(
-            old.arguments | arguments, old.allocations | allocations, old.others | others
-        )
-    return joined

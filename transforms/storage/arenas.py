@@ -19,6 +19,7 @@ from ...interfaces import FunctionOpInterface, OpError, op_name
 from ...interfaces.branching import SEGMENT_SIZES
 from .arena_placement import ArenaPlacer, Member
 from .capacities import Holding, check_capacities, overflow
+from .dynamic_arenas import DynamicArena, split
 from .hoist_points import HoistPoint
 from .in_place import successors
 from .lifetimes import Buffer, Lifetimes, UnitLifetimes
@@ -187,8 +188,6 @@ class _Planner:
             yield replace(arena, like=like, slots=slots, home=home, conditions=conditions)
 
     def _split(self, arenas: Sequence[Arena]) -> Iterator[Arena]:
-        from .dynamic_arenas import DynamicArena, split  # It loads NumPy, which few programs need.
-
         parts = split([DynamicArena(arena.items, len(arena.factors)) for arena in arenas])
         for arena, groups in zip(arenas, parts, strict=True):
             for group in groups:

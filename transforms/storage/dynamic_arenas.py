@@ -7,14 +7,10 @@ idle meanwhile. So its buffers are cut into runs, each as long as its idle bytes
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from ...analysis.packing import Item, lower_bound
+from ...analysis.peak_profile import LiveInterval, PeakProfile
 
-from ...analysis.packing import Item
-
-_Floats = NDArray[np.float64]
-
-_TRIAL_VALUES = np.array([[4.0], [64.0], [1024.0]])
+_TRIAL_VALUES = 4.0, 64.0, 1024.0
 """What a run-time factor may be. The peak is checked with all factors at each of these."""
 _SLACK = 1.03
 _MAX_FACTORS = 16
@@ -26,61 +22,62 @@ class DynamicArena(NamedTuple):
     factors: int
     """How many run-time values multiply each size."""
 
+    def scale(self, value: float) -> float:
+        return value ** min(self.factors, _MAX_FACTORS)
+
 
 def split(arenas: Sequence[DynamicArena]) -> list[list[list[int]]]:
     """For each arena, the indices of its items in groups that may each be an arena."""
-    timeline = _Timeline(arenas)
+    held = _HeldBytes(arenas)
     # Those that can save the most allocations get the room first.
     order = sorted(range(len(arenas)), key=lambda at: -len(arenas[at].items))
-    groups = {at: list(timeline.hold(arenas[at])) for at in order}
+    groups = {at: list(held.hold(arenas[at])) for at in order}
     return [groups[at] for at in range(len(arenas))]
 
 
-class _Timeline:
-    """The bytes that are held at each birth or death of a buffer, a row for each trial value."""
+class _HeldBytes:
+    """At each birth or death of a buffer, for each trial value."""
 
     def __init__(self, arenas: Sequence[DynamicArena]) -> None:
         times = sorted({time for arena in arenas for item in arena.items for time in item[:2]})
         self._column = {time: at for at, time in enumerate(times)}
-        changes = np.zeros((len(_TRIAL_VALUES), len(times)))
-        for arena in arenas:
-            scale = _scale(arena)[:, 0]
-            for item in arena.items:
-                size = item.size * scale
-                changes[:, self._column[item.lower]] += size
-                changes[:, self._column[item.upper]] -= size
-        self._held = changes.cumsum(axis=1)
-        self._limit = _SLACK * self._held.max(axis=1, keepdims=True)
+        self._profiles = {
+            value: PeakProfile(
+                (each for arena in arenas for each in self._live(arena.items, arena.scale(value))),
+                len(times),
+            )
+            for value in _TRIAL_VALUES
+        }
+        self._limits = {value: _SLACK * each.peak() for value, each in self._profiles.items()}
 
     def hold(self, arena: DynamicArena) -> Iterator[list[int]]:
         order = sorted(range(len(arena.items)), key=arena.items.__getitem__)
-        items, scale, first = [arena.items[at] for at in order], _scale(arena), 0
+        items, first = [arena.items[at] for at in order], 0
         while first < len(items):
             # All are tried first. The step doubles while the run fits, and halves when it does not.
             end, step = first + 1, len(items) - 1 if first == 0 else 1
             while step:
-                if end < len(items) and self._fits(items[first : end + step], scale):
+                if end < len(items) and self._fits(arena, items[first : end + step]):
                     end, step = min(end + step, len(items)), 2 * step
                 else:
                     step //= 2
-            columns, held = self._with_idle(items[first:end], scale)
-            self._held[:, columns] = held
+            for value, profile in self._profiles.items():
+                profile.apply(*self._idle(items[first:end], arena.scale(value)))
             yield order[first:end]
             first = end
 
-    def _fits(self, items: Sequence[Item], scale: _Floats) -> bool:
-        return bool((self._with_idle(items, scale)[1] <= self._limit).all())
+    def _fits(self, arena: DynamicArena, items: Sequence[Item]) -> bool:
+        return all(
+            profile.peak_with(*self._idle(items, arena.scale(value))) <= self._limits[value]
+            for value, profile in self._profiles.items()
+        )
 
-    def _with_idle(self, items: Sequence[Item], scale: _Floats) -> tuple[slice, _Floats]:
-        """When an arena of these would be held, and all the bytes that would be held then."""
-        start, end = self._column[items[0].lower], max(self._column[item.upper] for item in items)
-        changes = np.zeros(end - start + 1)
-        for item in items:
-            changes[self._column[item.lower] - start] += item.size
-            changes[self._column[item.upper] - start] -= item.size
-        live = changes[:-1].cumsum()
-        return slice(start, end), self._held[:, start:end] + scale * (live.max() - live)
+    def _live(self, items: Sequence[Item], scale: float) -> list[LiveInterval]:
+        column = self._column
+        return [LiveInterval(column[i.lower], column[i.upper], i.size * scale) for i in items]
 
-
-def _scale(arena: DynamicArena) -> _Floats:
-    return _TRIAL_VALUES ** min(arena.factors, _MAX_FACTORS)
+    def _idle(self, items: Sequence[Item], scale: float) -> tuple[list[LiveInterval], int, int]:
+        """What an arena of these holds beyond the buffers themselves, and from when to when."""
+        buffers = self._live(items, -scale)
+        start, end = buffers[0].start, max(each.end for each in buffers)
+        return [LiveInterval(start, end, scale * lower_bound(items)), *buffers], start, end

@@ -1,0 +1,234 @@
+"""What each value may be a view of, in the terms of its own function.
+
+An *underlying object* is an allocation, a global, an argument, a buffer that is loaded from memory,
+or unknown memory. They are found through views, selects, branches and the results of calls:
+
+    %a = memref.alloc() : memref<4xf32>
+    %r = func.call @either(%a, %arg)  // Its objects are %a and %arg, if the callee returns those.
+
+`AliasAnalysis` says which objects may be the same memory.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from ..interfaces import (
+    FunctionOpInterface,
+    TokenKind,
+    is_buffer,
+    is_tensor,
+)
+from ..interfaces.calls import signature_of
+from ..interfaces.launch import is_inline_launch
+from ..interfaces.views import GetGlobalOpInterface
+from .bitset import EMPTY, BitSet, union
+from .call_graph import CallGraph, CallTarget
+from .graphs import components
+from .roots import owner_op
+from .value_flow import Flow, Key, Kind, ValueFlow, is_integer, is_plain_data
+
+
+class ObjectKind(Enum):
+    ALLOCATION = auto()
+    """Made during this run of the function: by an allocating op, a call, or a kernel's launch."""
+    ARGUMENT = auto()
+    GLOBAL = auto()
+    LOADED = auto()
+    UNKNOWN = auto()
+    """Any memory that code out of sight can reach."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class MemoryObject:
+    kind: ObjectKind
+    number: int
+    value: SSAValue | None
+    """The value that first names it. None for unknown memory."""
+    is_constant: bool = False
+    """Whether it is a global that nothing may write."""
+
+
+class ResultAliases(NamedTuple):
+    """What a function's result may be, in terms that hold at each call."""
+
+    arguments: frozenset[int] = frozenset()
+    allocations: frozenset[int] = frozenset()
+    """The results, this one among them, whose new buffer it may be."""
+    others: BitSet = EMPTY
+
+
+class UnderlyingObjects:
+    """Sets of objects are `BitSet`s of their places in `objects`."""
+
+    def __init__(self, calls: CallGraph) -> None:
+        self.calls = calls
+        self.objects: list[MemoryObject] = []
+        self._named: dict[Hashable, BitSet] = {}
+        self.unknown = self._object(None, ObjectKind.UNKNOWN, None)
+        self.flows = {unit: ValueFlow(calls.graph(unit), lambda _: False) for unit in calls.units}
+        keys = (key for flow in self.flows.values() for key in flow.flows)
+        if any(not isinstance(key, int) and not is_buffer(key.type) for key in keys):
+            # Addresses and tensors of buffers exist, so they may be passed, returned and loaded.
+            self.flows = {unit: ValueFlow(calls.graph(unit), _may_refer) for unit in calls.units}
+        self._underlying: dict[SSAValue, BitSet] = {}
+        self._returned: dict[Operation, dict[int, BitSet]] = {}
+        self._tables: dict[MemoryObject, Sequence[SSAValue | None]] = {}
+        """For each loaded object, what it is read from."""
+        self.results: dict[CallTarget, dict[int, ResultAliases]] = {}
+        calls.solve(self.results, self._analyse, _join_results)
+        self._of_kind = {
+            kind: BitSet(each.number for each in self.objects if each.kind is kind)
+            for kind in ObjectKind
+        }
+
+    def underlying_objects(self, value: SSAValue) -> list[MemoryObject]:
+        return self.members(self.object_set(value))
+
+    def returned(self, function: Operation, position: int) -> BitSet:
+        """The underlying objects of one of its results."""
+        return self._returned[function].get(position, EMPTY)
+
+    def object_set(self, value: SSAValue) -> BitSet:
+        """Its underlying objects. A pointer that was not made of a buffer may be anything."""
+        found = self._underlying.get(value)
+        if found is None:
+            return self.unknown if _may_refer(value) and not is_integer(value.type) else EMPTY
+        return found
+
+    def members(self, objects: BitSet) -> list[MemoryObject]:
+        return [self.objects[number] for number in objects]
+
+    def of_kind(self, objects: BitSet, kind: ObjectKind) -> BitSet:
+        return objects & self._of_kind[kind]
+
+    @cached_property
+    def mutable_globals(self) -> BitSet:
+        found = self.members(self._of_kind[ObjectKind.GLOBAL])
+        return BitSet(each.number for each in found if not each.is_constant)
+
+    @cached_property
+    def unit_of(self) -> dict[Key, Operation]:
+        """The function of each value that refers to memory and can be reached."""
+        return {value: unit for unit, flow in self.flows.items() for value in flow.flows}
+
+    def _object(
+        self, name: Hashable, kind: ObjectKind, value: SSAValue | None, is_constant: bool = False
+    ) -> BitSet:
+        if (name, kind) not in self._named:
+            self._named[name, kind] = BitSet([len(self.objects)])
+            self.objects.append(MemoryObject(kind, len(self.objects), value, is_constant))
+        return self._named[name, kind]
+
+    def _analyse(self, unit: Operation) -> dict[int, ResultAliases]:
+        flows = self.flows[unit].flows
+        returned = self._returned[unit] = {}
+
+        def inputs(key: Key) -> list[Key]:
+            return [each for each in flows[key].inputs if each is not None and each in flows]
+
+        for group in components(flows, inputs):
+            changed = True
+            while changed:
+                changed = False
+                for key in group:
+                    found = self._evaluate(unit, key, flows[key], flows)
+                    if isinstance(key, int):
+                        returned[key] = found
+                    elif found != self._underlying.get(key):
+                        self._underlying[key], changed = found, len(group) > 1
+        return self._summarise(returned)
+
+    def _evaluate(self, unit: Operation, key: Key, flow: Flow, flows: dict[Key, Flow]) -> BitSet:
+        def objects(value: SSAValue | None) -> BitSet:
+            if value is None:
+                return self.unknown
+            return self._underlying.get(value, EMPTY) if value in flows else self.object_set(value)
+
+        if isinstance(key, int) or flow.kind in (Kind.VIEW, Kind.SELECT, Kind.JOIN):
+            return union(map(objects, flow.inputs))
+        if flow.kind is Kind.CALL:
+            assert isinstance(key, OpResult)
+            return self._call_result(key, list(map(objects, flow.inputs)))
+        if flow.kind is Kind.LOAD:
+            loaded = self._object(key, ObjectKind.LOADED, key)
+            self._tables[self.members(loaded)[0]] = flow.inputs
+            return loaded
+        if flow.kind is Kind.GLOBAL:
+            return self._global(key)
+        if flow.kind is Kind.PARAMETER and not _is_attribution(unit, key):
+            return self._object(key, ObjectKind.ARGUMENT, key)
+        inputs = union(objects(value) for value in flow.inputs if value in flows)
+        op = owner_op(key)
+        if flow.kind is not Kind.UNKNOWN or is_inline_launch(op):
+            viewed = inputs if flow.kind is Kind.ALLOCATION else EMPTY
+            return viewed | self._object(key, ObjectKind.ALLOCATION, key)
+        is_computed = is_tensor(key.type) or is_integer(key.type) or op.name == "ub.poison"
+        return inputs if is_computed else inputs | self.unknown
+
+    def _global(self, value: SSAValue) -> BitSet:
+        op = owner_op(value)
+        model = GetGlobalOpInterface.required(op)
+        symbol = model.symbol(op)
+        definition = None if symbol is None else self.calls.symbols.lookup(op, symbol)
+        is_constant = definition is not None and model.is_constant(definition)
+        return self._object(definition or symbol or op.name, ObjectKind.GLOBAL, value, is_constant)
+
+    def _call_result(self, result: OpResult, arguments: Sequence[BitSet]) -> BitSet:
+        target = self.calls.target[result.op]
+        summary = self.results.get(target, {}).get(result.index, ResultAliases())
+        found = [summary.others, *(arguments[index] for index in summary.arguments)]
+        new = [result.op.results[index] for index in sorted(summary.allocations)]
+        if target.may_be_external and is_buffer(result.type):
+            new.append(result)
+        elif target.may_be_external:
+            found += [*arguments, EMPTY if is_integer(result.type) else self.unknown]
+        return union([*found, *(self._object(each, ObjectKind.ALLOCATION, each) for each in new)])
+
+    def _summarise(self, returned: dict[int, BitSet]) -> dict[int, ResultAliases]:
+        summaries: dict[int, ResultAliases] = {}
+        first_result: dict[MemoryObject, int] = {}
+        for position in sorted(returned):
+            arguments, allocations, others = set[int](), set[int](), list[int]()
+            for each in self.members(returned[position]):
+                if each.kind is ObjectKind.ALLOCATION:
+                    allocations.add(first_result.setdefault(each, position))
+                elif each.kind is ObjectKind.ARGUMENT:
+                    arguments.add(argument_index(each))
+                else:
+                    others.append(each.number)
+            found = frozenset(arguments), frozenset(allocations), BitSet(others)
+            summaries[position] = ResultAliases(*found)
+        return summaries
+
+
+def argument_index(argument: MemoryObject) -> int:
+    assert isinstance(argument.value, BlockArgument)
+    return argument.value.index
+
+
+def _may_refer(value: SSAValue) -> bool:
+    return not is_plain_data(value.type) and TokenKind.of(value.type) is None
+
+
+def _is_attribution(unit: Operation, parameter: SSAValue) -> bool:
+    """A kernel's own buffers follow the arguments that its signature has."""
+    assert isinstance(parameter, BlockArgument)
+    is_function = FunctionOpInterface.of(unit) is not None
+    return is_function and parameter.index >= len(signature_of(unit).inputs)
+
+
+def _join_results(
+    one: dict[int, ResultAliases], other: dict[int, ResultAliases]
+) -> dict[int, ResultAliases]:
+    joined = dict(one)
+    for position, (arguments, allocations, others) in other.items():
+        old = one.get(position, ResultAliases())
+        joined[position] = ResultAliases(
+            old.arguments | arguments, old.allocations | allocations, old.others | others
+        )
+    return joined
