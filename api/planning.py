@@ -277,7 +277,7 @@ def _why_left_out(buffer: Buffer | None) -> str:
     if not buffer.is_on_heap:
         return "it is not on the heap"
     if buffer.is_fixed:
-        return "it is returned, stored away, registered or freed in a way that cannot be redone"
+        return "it is returned, stored away or freed in a way that cannot be redone"
     if buffer.is_carried:
         return "its contents are carried into a loop's next iteration"
     if buffer.needs is None:

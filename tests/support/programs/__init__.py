@@ -2,8 +2,8 @@
 
 A program ends, has no undefined behaviour, and leaks. It adds what it reads to a checksum,
 which `@main` returns. Its decisions come from a tape of bits that `@main` is given, so one
-program takes other paths on other inputs. One with `HARD` features is valid only after `repair.repaired`,
-and only on the inputs of its trial.
+program takes other paths on other inputs. One with `HARD` features is valid only after
+`repair.repaired`, and only on the inputs of its trial.
 """
 
 import random
