@@ -6,6 +6,7 @@ from bufferkit import api
 
 from .support.generators.kernels import GENERATORS
 from .support.kernel_programs import generate, run
+from .support.kernels import has_vote
 from .support.passes import compiled
 from .support.trials import assert_sound
 
@@ -26,8 +27,7 @@ def test_other_kinds_of_kernel_keep_it_too(name, seeds):
 def test_a_second_run_changes_nothing(pipeline, seeds):
     for seed in seeds:
         module = compiled(generate(seed, 6, barrier_share=0.3), pipeline)
-        if "gpu.all_reduce or" in api.to_text(module):
-            # A vote has replaced a loop's condition, which may have kept two accesses apart.
+        if has_vote(module):
             api.run_pipeline(module, pipeline)
         first = module.clone()
         api.run_pipeline(module, pipeline)
