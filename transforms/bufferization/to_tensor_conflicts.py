@@ -110,7 +110,12 @@ class ToTensorConflicts:
             ops = self._summaries.ops_that_may(ModRef.WRITE | ModRef.FREE, memref)
             readers = self._summaries.ops_that_may(ModRef.READ, memref) if is_written else ()
             ops += (op for op in readers if op.name == "bufferization.to_tensor")
-            points = ((self._graph.in_scope(self._graph.points[op], scope), op) for op in ops)
+            reached = ((self._graph.points.get(op), op) for op in ops)
+            points = (
+                (self._graph.in_scope(at, scope), op)
+                for at, op in reached
+                if at and at.node.index >= 0
+            )
             found = [(self._usage.loops.position(at), at, op) for at, op in points if at]
             self._accesses[key] = sorted(found, key=lambda each: each[0])
         return self._accesses[key]

@@ -16,6 +16,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue, Use
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from ...analysis.bitset import BitSet
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.tensor_uses import use_at
 from ...interfaces import AllocationOpInterface, BufferizableOpInterface, OpError, TensorUse
@@ -24,6 +25,7 @@ from ...interfaces import AllocationOpInterface, BufferizableOpInterface, OpErro
 class SinkToTensor(RewritePattern):
     def __init__(self, summaries: FunctionSummaries) -> None:
         self._summaries, self._aliases = summaries, summaries.aliases
+        self._writes: dict[BitSet, list[Operation]] = {}
         self._positions: dict[Block, dict[Operation | None, int]] = {}
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -64,8 +66,14 @@ class SinkToTensor(RewritePattern):
                 is_repeated and made.op.parent is not op.parent
             ):
                 return ()
-        fills = [w for w in self._summaries.ops_that_may(ModRef.WRITE, memref) if w is not op]
-        return fills if all(graph.dominates(here, graph.points[each]) for each in fills) else ()
+        if (key := self._aliases.object_set(memref)) not in self._writes:
+            writes = self._summaries.ops_that_may(ModRef.WRITE, memref)
+            self._writes[key] = [
+                w for w in writes if w in graph.points and graph.points[w].node.index >= 0
+            ]
+        if not all(w is op or graph.dominates(here, graph.points[w]) for w in self._writes[key]):
+            return ()
+        return [each for each in self._writes[key] if each is not op]
 
     def _position(self, op: Operation, other: Operation) -> float:
         """Of `other` in the block of `op`. Infinite if it is in a later block."""

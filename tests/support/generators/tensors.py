@@ -90,10 +90,12 @@ def reshapes(seed):
 
 def layers(seed):
     text, rng = networks.generate(seed).replace("@forward", "@main"), random.Random(seed)
-    passes, options = random_passes(rng), {"dynamic_size": 3}
-    return Trial(
-        text, passes, [()], OUT_PARAM_REFUSALS, _tensor_bytes(text), options=options, tolerance=None
-    )
+    settings = {
+        "options": {"dynamic_size": 3},
+        "tolerance": None,
+        "spare_bytes": _tensor_bytes(text),
+    }
+    return Trial(text, random_passes(rng), [()], OUT_PARAM_REFUSALS, **settings)
 
 
 def row_updates(seed):
