@@ -2,7 +2,9 @@
 
 from bisect import bisect_left
 from functools import cached_property
+from sys import maxsize
 
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.alias_analysis import ObjectKind
@@ -10,7 +12,8 @@ from ...analysis.allocators import Recipe
 from ...analysis.bitset import BitSet, union
 from ...analysis.control_flow import Point, Scope
 from ...analysis.function_summary import FunctionSummaries, ModRef
-from ...dialects.layouts import layout_of
+from ...dialects.common import shape_of
+from ...dialects.layouts import is_dense, layout_of
 from ...interfaces import AllocationOpInterface, is_tensor
 from ...interfaces.calls import signature_of
 from .conflicts import Conflict
@@ -32,9 +35,8 @@ class ToTensorConflicts:
         if tensor.first_use is None:
             return None
         is_written = is_writable and usage.may_be_written(tensor)
-        is_constant = any(each.is_constant for each in self._aliases.origins(memref))
-        if is_written and (is_constant or 0 in (layout_of(memref.type) or ())[1:]):
-            return Conflict("this memref is constant, or repeats its elements", tensor.op)
+        if is_written and not self._can_be_written(memref):
+            return Conflict("this memref may be constant, or may repeat elements", tensor.op)
         may_outlive = usage.is_returned(tensor) or usage.escapes(tensor)
         if may_outlive and self._may_change_after_return(memref):
             return Conflict("the memref may change after this function has ended", self._graph.unit)
@@ -42,6 +44,23 @@ class ToTensorConflicts:
             if may_outlive or self._leaves_region_of(allocation, tensor):
                 return Conflict("the tensor may outlive this stack buffer", allocation)
         return self._access_while_needed(tensor, memref, is_written)
+
+    def _can_be_written(self, memref: SSAValue) -> bool:
+        """Of the dynamic strides, only those from a caller outside the module are trusted."""
+        origins, layout = self._aliases.origins(memref), layout_of(memref.type) or (0, None)
+        if any(each.is_constant for each in origins):
+            return False
+        shape, span = shape_of(memref.type) or (), 1
+        known = [
+            (abs(n), size) for n, size in zip(layout[1:], shape, strict=False) if n is not None
+        ]
+        if is_dense(memref.type) or len(known) < len(shape) or not shape:
+            return is_dense(memref.type) or all(o.kind is ObjectKind.ARGUMENT for o in origins)
+        for stride, size in sorted(each for each in known if each[1] != 1):
+            if stride < span:
+                return False
+            span += stride * (size - 1) if size != DYNAMIC_INDEX else maxsize
+        return True
 
     def _may_change_after_return(self, memref: SSAValue) -> bool:
         """Callers outside the module get a clone of an argument, which deallocation makes."""
