@@ -25,6 +25,7 @@ from ..refutation import Refuter
 from .boundary import Clone, plan_clone
 from .frees import Case, plan_cases
 from .origins import Kind, Origins, buffer_results
+from .overwritten_entries import entry_write, require_no_overwrites
 from .questions import Question, Questions
 from .releases import How, IsLocal, Release, Releases
 from .relevance import Relevance
@@ -107,24 +108,30 @@ class _Planner:
         self.plans = {op: UnitPlan(unit) for op, unit in aliasing.units.items()}
         for each in liveness:
             self._plan_unit(each)
-        for release in releases:
-            self._require_known_fate(release)
+        self._require_known_fates(releases)
         tokens, transfers = self._async.tokens, self._async.transfers
         if any(tokens[op].waits or transfers[op].unfinished for op in aliasing.units):
             self._plan_waits()
 
-    def _require_known_fate(self, release: Release) -> None:
-        point, root = release.point, release.root
-        if release.how is not How.UNKNOWN or root not in self._origins.kinds:
-            return
-        if self._answer(Question(root, frozenset()), point) is not FALSE:
-            raise OpError(
-                point.node.ops[point.offset],
-                "cannot tell whether this op frees or keeps a buffer that would otherwise leak",
-                (root.op, "the buffer comes from here"),
-                "free or store it in serial code and through direct calls, or mark its "
-                f"allocation '{OWN_MANUAL_ATTRIBUTE}'",
-            )
+    def _require_known_fates(self, releases: list[Release]) -> None:
+        """Only a free, or a store that lasts, ends the duty to free a buffer."""
+        stores: set[Operation] = set()
+        for point, root, how, _ in releases:
+            op = point.node.ops[point.offset]
+            is_in_doubt = how is How.UNKNOWN or (how is How.ESCAPED and entry_write(op))
+            if not is_in_doubt or self._answer(Question(root, frozenset()), point) is FALSE:
+                continue
+            if how is How.UNKNOWN:
+                raise OpError(
+                    op,
+                    "cannot tell whether this op frees or keeps a buffer that would otherwise leak",
+                    (root.op, "the buffer comes from here"),
+                    "free or store it in serial code and through direct calls, or mark its "
+                    f"allocation '{OWN_MANUAL_ATTRIBUTE}'",
+                )
+            stores.add(op)
+        if stores:
+            require_no_overwrites(self._origins, stores)
 
     def _liveness(self, unit: UnitAliasing) -> Liveness:
         """Of the roots that may be owned, and the parameters whose release a caller asks of."""

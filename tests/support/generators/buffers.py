@@ -36,6 +36,7 @@ REFUSALS = (
     "is returned on some paths and freed on others",
     "cannot tell which allocator's free this buffer needs",
     "gpu.memcpy, which cannot take memref<*",
+    "would leak when its entry is overwritten",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",

@@ -115,3 +115,15 @@ func.func @either_table(%c: i1, %theirs: memref<memref<4xf32>>) {
   return
 }
 // CHECK: error: cannot tell when to free this buffer, which is stored in memory
+
+// -----
+
+// Each iteration drops the buffer that the last one gave to the caller.
+func.func @overwrites(%table: memref<memref<4xf32>>) {
+  affine.for %i = 0 to 3 {
+    %a = memref.alloc() : memref<4xf32>
+    memref.store %a, %table[] : memref<memref<4xf32>>
+  }
+  return
+}
+// CHECK: error: the buffer that is stored here would leak when its entry is overwritten
