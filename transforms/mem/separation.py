@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint
 from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.buffer_info import Alignments
 from ...analysis.call_graph import CallGraph
+from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
 from ...analysis.roots import sources
 from ...dialects.builders import INDEX, Ops, Size
@@ -21,6 +22,7 @@ from ...dialects.sizes import MALLOC_ALIGNMENT
 from ...dialects.target import Target
 from ...dialects.textures import physical_bytes
 from ...interfaces import TokenKind
+from ...interfaces.allocation import is_manually_freed
 from ...interfaces.walking import walk
 from ..deallocation.lowering import LowerDeallocations
 from ..remarks import remark
@@ -48,7 +50,7 @@ class SeparateViews(ModulePass):
         LowerDeallocations().apply(ctx, op)
         if not (views := _separable(op)):
             return
-        was_freed = _strip_frees(op)
+        stripped = [view for view, is_stripped in _strip_frees(op).items() if is_stripped]
         module, units = _prepare(op, views)
         plan = {op: copies for each in units for op, copies in _plan(module, each).items()}
         apply_pattern(InsertCopies(plan), plan)
@@ -56,9 +58,8 @@ class SeparateViews(ModulePass):
         pattern = AllocateView(Alignments(module.aliases), views)
         apply_pattern(pattern, views)
         refreeing = Refreeing()
-        for each in (*pattern.allocations, *(v for v in walk(op) if isinstance(v, ViewOp))):
-            if was_freed:
-                refreeing.owe(each)
+        for view in stripped:
+            refreeing.owe(pattern.allocations.get(view, view))
         refreeing.finish(ctx, op)
         leaves = reachable((store for each in units for store in each.backing), sources)
         stores = {leaf.op for leaf in leaves}
@@ -75,10 +76,12 @@ def _separable(module: ModuleOp) -> list[ViewOp]:
     """Found on a copy, since the views that stay must not be prepared."""
     trial = module.clone()
     originals = dict(zip(_views(trial), _views(module), strict=True))
-    _strip_frees(trial)
+    fixed = {view for view, is_stripped in _strip_frees(trial).items() if not is_stripped}
     mod_ref, units = _prepare(trial, list(originals))
     legality = Legality(mod_ref)
     obstacles = {view: why for each in units for view, why in legality.obstacles(each).items()}
+    for view in filter(fixed.__contains__, originals):
+        obstacles[view] = "it is freed manually, or through memory"
     for view, reason in obstacles.items():
         remark(originals[view], f"this view gets no storage of its own: {reason}")
     staying = legality.with_relatives(list(originals), obstacles)
@@ -105,26 +108,30 @@ def _analyse(module: ModuleOp, views: set[ViewOp]) -> tuple[ModuleModRef, list[O
     return mod_ref, units
 
 
-def _strip_frees(module: ModuleOp) -> bool:
-    """Of the views that the module makes. Whether there were any."""
-    if not any(op.name == "mem.free_view" for op in walk(module)):
-        return False
+def _strip_frees(module: ModuleOp) -> dict[Operation, bool]:
+    """For each view that is freed, whether its frees are now gone, for deallocation to redo.
+
+    It cannot redo those of a view that is stored in memory or freed manually, so they stay.
+    """
+    if not (frees := [op for op in walk(module) if op.name == "mem.free_view"]):
+        return {}
     aliases = AliasAnalysis(CallGraph(module))
-    frees = [
-        op
-        for op in walk(module)
-        if op.name == "mem.free_view"
-        and any(
-            each.value and isinstance(each.value.owner, ViewOp)
-            for each in aliases.origins(op.operands[0])
-        )
-    ]
-    apply_pattern(EraseFree(), frees)
-    return bool(frees)
+    captured = FunctionSummaries(aliases).anywhere(ModRef.CAPTURE)
+    related: dict[Operation, list[Operation]] = {}
+    fixed: list[Operation] = []
+    for free in frees:
+        for origin in aliases.origins(free.operands[0]):
+            if origin.value and isinstance(view := origin.value.owner, ViewOp):
+                related.setdefault(free, []).append(view)
+                related.setdefault(view, []).append(free)
+                fixed += [view] * (origin.number in captured or is_manually_freed(view))
+    kept = reachable(fixed, related.__getitem__)
+    apply_pattern(EraseFree(), [free for free in frees if free in related and free not in kept])
+    return {op: op not in kept for op in related if isinstance(op, ViewOp)}
 
 
 class ViewTheBackingBuffer(RewritePattern):
-    """A view of a view also sees the bytes between that one's rows, which only the store has."""
+    """A view of a view also sees the bytes between that one's rows, which only the buffer has."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         assert isinstance(op, WindowOp)
@@ -214,11 +221,11 @@ def _address(ops: Ops, buffer: SSAValue) -> SSAValue:
 class AllocateView(RewritePattern):
     def __init__(self, alignments: Alignments, views: list[ViewOp]) -> None:
         self._alignments: dict[Operation, int] = {v: alignments.required(v.part) for v in views}
-        self.allocations: list[Operation] = []
+        self.allocations: dict[Operation, Operation] = {}
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         ops, operands = Ops(), list(op.operands)
-        self.allocations.append(allocation := ops.add("mem.alloc", [], op.result_types))
+        allocation = self.allocations[op] = ops.add("mem.alloc", [], op.result_types)
         allocation.attributes.update(op.attributes)
         if (alignment := self._alignments[op]) > max(
             Target.of(op).base_alignment, MALLOC_ALIGNMENT

@@ -2,7 +2,7 @@
 
 from ..writing import Value, assigned, names, typed
 from .buffers import allocatable_type
-from .types import DYNAMIC, MEM_VIEWS, PLAIN, STRIDED, UNRANKED, WINDOW
+from .types import DYNAMIC, MEM_VIEWS, PLAIN, STRIDED, UNRANKED, WINDOW, stack_alignment
 
 
 def free_any(scope):
@@ -29,7 +29,7 @@ def reallocate_any(scope):
 
 def allocate_anywhere_on_stack(scope):
     kind = allocatable_type(scope)
-    rest = f"({scope.size() if kind == DYNAMIC else ''}) : {kind}"
+    rest = f"({scope.size() if kind == DYNAMIC else ''}){stack_alignment(kind)} : {kind}"
     name = scope.define_risky(f"memref.alloca{rest}", f"memref.alloc{rest}")
     scope.add(scope.fill(Value(name, kind)))
 

@@ -21,6 +21,7 @@ from .types import (
     VIEWS,
     element,
     shape,
+    stack_alignment,
 )
 
 MAX_DEPTH = 4
@@ -273,6 +274,7 @@ class Scope(Writer):
         op = "memref.alloc" if (op, kind) == ("mem.alloc", TABLE) else op
         sizes = self.size() if kind == DYNAMIC else ""
         settings = ' {allocator = "naive"}' if op == "mem.alloc" and self.chance(0.3) else ""
+        settings = stack_alignment(kind) if op == "memref.alloca" else settings
         if op == "memref.alloc" and self.has(Feature.EXTENTS) and self.chance(0.3):
             settings = f" {{alignment = {self.rng.choice([32, 64, 256])}}}"
         return self.fill(Value(self.define(f"{op}({sizes}){settings} : {kind}"), kind))

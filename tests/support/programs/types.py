@@ -73,5 +73,10 @@ def element(kind):
     return {BYTES: "i8", STORE: "i8", NHWC: "i8", WEIGHT: "i16"}.get(kind, "i32")
 
 
+def stack_alignment(kind):
+    """Bytes on the stack must ask for the alignment that their views need."""
+    return " {alignment = 4}" * (kind in (BYTES, STORE))
+
+
 def shape(kind):
     return [int(size) for size in kind.removeprefix("memref<").split("xi")[0].split("x")]

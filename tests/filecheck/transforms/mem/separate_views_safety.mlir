@@ -180,3 +180,18 @@ module attributes {bufferkit.target = {images_from_buffers = false}} {
     return %same : i1
   }
 }
+
+// -----
+
+// Deallocation could not place this free again, so the view stays.
+// CHECK-LABEL: @main
+// CHECK: mem.view
+// CHECK: mem.free_view
+!t = memref<2x3x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func @main(%backing: memref<512xf32>) {
+    %t = mem.view %backing {bufferkit.manual_deallocation} : memref<512xf32> to !t
+    mem.free_view %t : !t
+    return
+  }
+}
