@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from ...analysis.alias_analysis import AliasAnalysis, ObjectKind
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.aliasing import Aliasing
 from ...analysis.allocators import remap
 from ...analysis.buffer_info import Alignments
@@ -45,6 +45,7 @@ from ...interfaces.bufferization import MemorySpace
 from ...interfaces.calls import arguments_of, result_attributes, signature_of
 from ..deallocation.lowering import LowerDeallocations
 from ..deallocation.origins import DEFAULT_ALLOCATOR, Origins
+from ..deallocation.private_calls import make_calls_private
 from ..deallocation.releases import How, Releases
 from ..rewriting import apply_pattern, erase_unused, insert
 from ..storage.lifetimes import plain_op
@@ -72,18 +73,14 @@ class BufferResultsToOutParams(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         LowerDeallocations().apply(ctx, op)
-        calls = CallGraph(op)
-        functions = [
-            unit
-            for group, _ in calls.bottom_up
-            for unit in group
-            if may_change(unit, calls, self.modify_public_functions) and _ranked_results(unit)
-        ]
-        if not functions:
+        if not self._functions(calls := CallGraph(op)):
             return
-        origins = Origins(ctx, Aliasing(calls))
+        if is_freed := _is_freed(Origins(ctx, Aliasing(calls))):
+            # Frees are placed on the assumption that a public function returns only new buffers.
+            make_calls_private(op)
+            calls = CallGraph(op)
+        functions, origins = self._functions(calls), Origins(ctx, Aliasing(calls))
         releases = Releases(origins)
-        is_freed = _is_freed(origins, releases)
         aliases = AliasAnalysis(calls)
         constraints = ResultConstraints(FunctionSummaries(aliases), origins.aliasing, releases)
         alignments = Alignments(aliases)
@@ -92,12 +89,8 @@ class BufferResultsToOutParams(ModulePass):
         frees = _frees_of_results(plan, origins.aliasing, releases)
         returned = (origins.aliasing.units[f].results.get(at) for f in plan for at in plan[f])
         roots = [*frees.values(), *(root for each in returned if each for root in each.roots)]
-        owned = (
-            root.op
-            for root in reachable(roots, origins.aliasing.sources)
-            if root in origins.sources
-        )
-        owed = [each for each in owned if _gives_new_buffers(each, aliases)]
+        sourced = reachable(roots, origins.aliasing.sources)
+        owed = [root.op for root in sourced if root in origins.sources]
         apply_pattern(EraseFree(), frees)
         apply_pattern(PassResultsIn(self, calls, plan, owed), plan)
         refreeing = Refreeing()
@@ -105,13 +98,14 @@ class BufferResultsToOutParams(ModulePass):
             refreeing.owe(allocation)
         refreeing.finish(ctx, op)
 
-
-def _gives_new_buffers(op: Operation, aliases: AliasAnalysis) -> bool:
-    """Until deallocation has run, even a public function may return a buffer that it was given."""
-    objects = (each for result in op.results for each in aliases.underlying_objects(result))
-    return op not in aliases.calls.target or all(
-        each.value in op.results and each.kind is ObjectKind.ALLOCATION for each in objects
-    )
+    def _functions(self, calls: CallGraph) -> list[Operation]:
+        """Those that may get out-parameters, callees first."""
+        units = (unit for group, _ in calls.bottom_up for unit in group)
+        return [
+            f
+            for f in units
+            if may_change(f, calls, self.modify_public_functions) and _ranked_results(f)
+        ]
 
 
 def _ranked_results(function: Operation) -> list[int]:
@@ -119,8 +113,9 @@ def _ranked_results(function: Operation) -> list[int]:
     return [position for position, type_ in types if isinstance(type_, MemRefType)]
 
 
-def _is_freed(origins: Origins, releases: Releases) -> bool:
+def _is_freed(origins: Origins) -> bool:
     """Whether the program frees something, or else returns or stores all that it owns."""
+    releases = Releases(origins)
     if any(each.how is How.FREED for released in releases.of_unit.values() for each in released):
         return True
     for function, unit in origins.aliasing.units.items():
