@@ -195,6 +195,15 @@ def test_in_lockstep_all_threads_read_a_copys_source_first():
     assert kernels.run(text).fault.kind is api.FaultKind.RACE
 
 
+def test_each_thread_runs_a_parallel_loop_for_itself():
+    text = kernels.kernel("""%one = arith.constant 1 : i32
+        scf.forall (%i) in (2) {
+          %old = memref.atomic_rmw addi %one, %out[%i] : (i32, G) -> i32
+        }""")
+    report = kernels.run(text)
+    assert (report.arguments[1] - report.inputs[1])[:3].tolist() == [64, 64, 0]
+
+
 def test_a_linalg_op_that_races_with_itself_has_no_meaning_even_in_lockstep():
     text = kernels.kernel(f"{ELEMENTS} linalg.add ins(%a, %a : {PART}, {PART}) outs(%b : {PART})")
     assert kernels.run(text, lockstep=True).fault.kind is api.FaultKind.RACE

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ...interfaces import CallOpInterface, is_buffer
+from ...interfaces import AllocationOpInterface, CallOpInterface, is_buffer
+from ...interfaces.loops import LoopLikeOpInterface
 from ...interfaces.walking import captured
 from .behaviours import Run
 from .buffers import blend, in_lane, varying_parts
@@ -61,6 +62,8 @@ def by_group(op: Operation, run: Run) -> Run:
     run = by_variant(op, run)
     # Lockstep orders the ops within a call or a loop, but not the elements within a linalg op.
     is_one_step = op.name.startswith("linalg.") or not (op.regions or CallOpInterface.of(op))
+    loop = LoopLikeOpInterface.of(op)
+    is_per_thread = loop and loop.is_parallel(op) and any(map(_counts_its_runs, op.walk()))
 
     def split(machine: Machine, operands: list[Value]) -> Sequence[Value]:
         cursor, frame, count = machine.cursor, machine.frame, len(operands)
@@ -71,6 +74,8 @@ def by_group(op: Operation, run: Run) -> Run:
         values = [*operands, *(frame[key] for key in keys)]
         results: list[Value] | None = None
         groups = list(_groups(lanes, values, ranks))
+        if is_per_thread:
+            groups = [lane[None] for members in groups for lane in members]
         with machine.memory.within_one_op() if is_one_step and groups[1:] else nullcontext():
             for members in groups:
                 own = [in_lane(v, rank, members[0]) for v, rank in zip(values, ranks, strict=True)]
@@ -86,6 +91,11 @@ def by_group(op: Operation, run: Run) -> Run:
         return results or ()
 
     return split
+
+
+def _counts_its_runs(op: Operation) -> bool:
+    """Whether running it once for several threads may differ from running it for each."""
+    return bool(AllocationOpInterface.of(op) or CallOpInterface.of(op)) or "atomic" in op.name
 
 
 def _actors(lanes: Lanes, members: np.ndarray) -> tuple[int, ...]:

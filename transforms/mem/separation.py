@@ -51,14 +51,17 @@ class SeparateViews(ModulePass):
         if not (views := _separable(op)):
             return
         stripped = [view for view, is_stripped in _strip_frees(op).items() if is_stripped]
+        blocks = [view.parent for view in views]
         module, units = _prepare(op, views)
+        # A view that has moved may have left a path that never runs, where it needed no free.
+        moved = [view for view, old in zip(views, blocks, strict=True) if view.parent is not old]
         plan = {op: copies for each in units for op, copies in _plan(module, each).items()}
         apply_pattern(InsertCopies(plan), plan)
 
         pattern = AllocateView(Alignments(module.aliases), views)
         apply_pattern(pattern, views)
         refreeing = Refreeing()
-        for view in stripped:
+        for view in (*stripped, *moved):
             refreeing.owe(pattern.allocations.get(view, view))
         refreeing.finish(ctx, op)
         leaves = reachable((store for each in units for store in each.backing), sources)

@@ -157,7 +157,7 @@ class Scope(Writer):
     def reallocate(self, old):
         kinds = f"{old.type} to {DYNAMIC}"
         op = f"memref.realloc {old.name}({self.size()}) : {kinds}"
-        if self.has(Feature.RISKS):
+        if self.program.is_terse:
             return Value(self.define_risky(op, f"memref.cast {old.name} : {kinds}"), DYNAMIC)
         return Value(self.define(op), DYNAMIC)
 

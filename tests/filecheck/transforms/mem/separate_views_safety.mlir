@@ -195,3 +195,24 @@ module attributes {bufferkit.target = {images_from_buffers = false}} {
     return
   }
 }
+
+// -----
+
+// A view that moves out of an arm that never runs gets the free that it did not need there.
+// CHECK-LABEL: @main
+// CHECK-NOT: mem.view
+// CHECK: mem.free
+!t = memref<2x3x4xf32, "global.texture">
+module attributes {bufferkit.target = {images_from_buffers = false}} {
+  func.func @main(%backing: memref<512xf32>, %own: !t, %data: memref<2x3x4xf32>) {
+    %yes = arith.constant true
+    %t = scf.if %yes -> !t {
+      scf.yield %own : !t
+    } else {
+      %view = mem.view %backing : memref<512xf32> to !t
+      scf.yield %view : !t
+    }
+    mem.copy %t, %data : !t to memref<2x3x4xf32>
+    return
+  }
+}
