@@ -31,6 +31,9 @@ def trial(seed, features, pipelines):
     rng = random.Random(f"passes {seed}")
     text = kernel_programs.generate(seed, rng.choice(SIZES), features)
     inputs = [[None, None, None, n] for n in (rng.randint(0, 1), rng.randint(2, MAX_N))]
+    if kernel_programs.hides_a_large_block(text):
+        # thread-sync may add a reduction too, and a lowered one has room for only 1,024 threads.
+        pipelines = [each for each in pipelines if each[0].startswith("thread-sync")]
     passes = rng.choice(pipelines)
     if "gpu.all_reduce" in text or "tir.thread_allreduce" in text:
         # Only its lowering makes all threads reach a reduction.

@@ -115,6 +115,10 @@ def generate(seed, size=SIZE, features=EVERYTHING, barrier_share=None):
     return enclose(scope)
 
 
+def hides_a_large_block(text):
+    return any(f"memref<index> = dense<{max(block)}>" in text for block in LARGE_BLOCKS)
+
+
 def run(module, n, inputs=0, **settings):
     """On the random buffers of the seed `inputs`."""
     return api.run(module, "main", [None, None, None, n], random_inputs=inputs, **settings)
@@ -130,6 +134,9 @@ def choose_kernel(rng, allowed):
         features |= Feature.GRID
     if features & (Feature.ACROSS_BLOCKS | Feature.ALIASED_ARGUMENTS):
         features |= Feature.GLOBAL
+    if Feature.LARGE_BLOCKS | Feature.UNKNOWN_SIZES in features:
+        # The launch of such a block is refused once a reduction has been lowered for it.
+        features &= ~Feature.REDUCTIONS
     if Feature.LAUNCH in features:
         features &= ~Feature.FUNC_KERNEL
     statements = own_weights(rng, STATEMENTS, features, [0.5, 1, 1, 2])
