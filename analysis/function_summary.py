@@ -6,7 +6,6 @@ What each result may alias is in `AliasAnalysis.results`. Both come from `CallGr
 
 from collections.abc import Iterable, Iterator
 from enum import Flag, auto
-from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -53,6 +52,8 @@ _OF_EFFECT = {
 Effects = dict[ModRef, BitSet]
 """For each single flag, the underlying objects that it applies to."""
 
+_OpsByOrigin = dict[int, list[tuple[Operation, ModRef]]]
+
 
 class FunctionSummary(NamedTuple):
     arguments: dict[int, ModRef]
@@ -79,6 +80,7 @@ class FunctionSummaries:
         self._of_target: dict[CallTarget, FunctionSummary] = {}
         self._own: dict[Operation, Effects] = {}
         """Without the ops in its regions. An op without effects has no entry."""
+        self._indexed: dict[Operation, _OpsByOrigin] = {}
         self._nested: dict[Operation, Effects] = {}
         self.calls.solve(self._of_target, self._summarise, FunctionSummary.join)
 
@@ -106,15 +108,16 @@ class FunctionSummaries:
 
     def ops_that_may(self, flags: ModRef, value: SSAValue) -> list[Operation]:
         """The innermost ops of the value's function that may do any of that to its memory."""
-        objects = self.aliases.object_set(value)
-        unit = self.aliases.unit_of.get(value)
-        by_object = self._ops_by_object.get(unit, {}) if unit else {}
-        # A new allocation can only be met under its own name, or one that memory has given it.
-        allocations = self.aliases.of_kind(objects, ObjectKind.ALLOCATION)
-        is_hidden = allocations == objects and not self.aliases.escapes(value)
-        numbers = objects if is_hidden else by_object
-        met = (n for n in numbers if self.aliases.may_overlap(BitSet([n]), objects))
-        found = (op for n in met for op, flag in by_object.get(n, ()) if flag & flags)
+        aliases, objects = self.aliases, self.aliases.object_set(value)
+        unit = aliases.unit_of.get(value)
+        by_origin = self._ops_by_origin(unit) if unit else {}
+        origins = aliases.widened(aliases.resolve(objects))
+        candidates = dict.fromkeys(each for origin in origins for each in by_origin.get(origin, ()))
+        found = (
+            op
+            for op, flag in candidates
+            if flag & flags and aliases.may_overlap(self._own[op][flag], objects)
+        )
         return list(dict.fromkeys(found))
 
     def anywhere(self, flag: ModRef) -> BitSet:
@@ -122,15 +125,14 @@ class FunctionSummaries:
         affected = union(effects.get(flag, EMPTY) for effects in self._own.values())
         return self.aliases.resolve(affected)
 
-    @cached_property
-    def _ops_by_object(self) -> dict[Operation, dict[int, list[tuple[Operation, ModRef]]]]:
-        found = {unit: dict[int, list[tuple[Operation, ModRef]]]() for unit in self.calls.units}
-        for unit, by_object in found.items():
+    def _ops_by_origin(self, unit: Operation) -> _OpsByOrigin:
+        if unit not in self._indexed:
+            found = self._indexed[unit] = {}
             for op in ops_within(unit):
                 for flag, objects in self._own.get(op, {}).items():
-                    for number in objects:
-                        by_object.setdefault(number, []).append((op, flag))
-        return found
+                    for origin in self.aliases.resolve(objects):
+                        found.setdefault(origin, []).append((op, flag))
+        return self._indexed[unit]
 
     def _summarise(self, unit: Operation) -> FunctionSummary:
         aliases, pairs = self.aliases, list[tuple[ModRef, BitSet]]()
