@@ -131,12 +131,12 @@ module attributes {gpu.container_module, bufferkit.target = {images_from_buffers
 // CHECK-LABEL: @main
 // CHECK: %either = scf.if
 // CHECK: call @clear(%either)
-// CHECK: arith.cmpi ult
-// CHECK-NEXT: scf.if
-// CHECK-NEXT: mem.write_bytes
-// CHECK: arith.cmpi ult
-// CHECK-NEXT: scf.if
-// CHECK-NEXT: mem.write_bytes
+// CHECK: %[[IS_HIGH:.*]] = arith.cmpi ult
+// CHECK: scf.if %[[IS_HIGH]]
+// CHECK-NEXT: mem.write_bytes %high
+// CHECK: %[[IS_LOW:.*]] = arith.cmpi ult
+// CHECK: scf.if %[[IS_LOW]]
+// CHECK-NEXT: mem.write_bytes %low
 !t = memref<2x3x4xi32, "global.texture">
 module attributes {bufferkit.target = {images_from_buffers = false}} {
   func.func private @clear(%t: !t) {
