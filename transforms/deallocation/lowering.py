@@ -30,6 +30,7 @@ from ..refutation import Refuter
 from ..rewriting import apply_pattern, erase_unused, ops_named
 from .frees import Case, build_cases, plan_cases
 from .origins import DEFAULT_ALLOCATOR, Kind, Origins
+from .private_calls import make_calls_private
 from .questions import Question, Questions
 
 
@@ -40,11 +41,13 @@ class LowerDeallocations(ModulePass):
     name = "bufferization-lower-deallocations"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not (deallocs := ops_named(op, "bufferization.dealloc")):
+        if not ops_named(op, "bufferization.dealloc"):
             return
+        # The results of a public function are taken to be apart, which must first be made true.
+        make_calls_private(op)
         calls = CallGraph(op)
         planner = _Planner(Origins(ctx, Aliasing(calls)))
-        wanted = set(deallocs)
+        wanted = set(ops_named(op, "bufferization.dealloc"))
         plans = {
             unit: [planner.plan(aliasing, each) for each in aliasing.graph.points if each in wanted]
             for unit, aliasing in planner.aliasing.units.items()

@@ -135,3 +135,23 @@ func.func @main() {
 // CHECK-LABEL: @main(
 // CHECK: scf.if
 // CHECK-NEXT: memref.dealloc %a
+
+// -----
+
+// Two results of a public function may be one buffer, which is then retained.
+func.func @twice(%x: f32) -> (memref<f32>, memref<f32>) {
+  %a = gpu.alloc () : memref<f32>
+  memref.store %x, %a[] : memref<f32>
+  return %a, %a : memref<f32>, memref<f32>
+}
+func.func @main(%x: f32) -> f32 {
+  %true = arith.constant true
+  %one, %other = call @twice(%x) : (f32) -> (memref<f32>, memref<f32>)
+  %kept = bufferization.dealloc (%one : memref<f32>) if (%true) retain (%other : memref<f32>)
+  %y = memref.load %other[] : memref<f32>
+  return %y : f32
+}
+// CHECK-LABEL: @main(
+// CHECK-NOT: dealloc
+// CHECK: memref.load
+// CHECK-NEXT: gpu.dealloc
