@@ -84,8 +84,10 @@ class BufferResultsToOutParams(ModulePass):
         aliases = AliasAnalysis(calls)
         constraints = ResultConstraints(FunctionSummaries(aliases), origins.aliasing, releases)
         alignments = Alignments(aliases)
-        plans = ((f, _plan(f, origins, constraints, alignments)) for f in functions)
-        plan = {function: results for function, results in plans if results}
+        plans = {f: _plan(f, origins, constraints, alignments) for f in functions}
+        if is_freed:
+            _keep_allocators_of_passed_on_results(plans, origins.aliasing)
+        plan = {function: results for function, results in plans.items() if results}
         frees = _frees_of_results(plan, origins.aliasing, releases)
         returned = (origins.aliasing.units[f].results.get(at) for f in plan for at in plan[f])
         roots = [*frees.values(), *(root for each in returned if each for root in each.roots)]
@@ -189,6 +191,24 @@ def _plan(
             alignment if alignment > element_alignment(type_) else 1,
         )
     return plan
+
+
+def _keep_allocators_of_passed_on_results(
+    plans: dict[Operation, dict[int, _Result]], aliasing: Aliasing
+) -> None:
+    """The frees of a result that stays are not placed anew, so they count on its allocator."""
+    staying = (
+        root
+        for function, unit in aliasing.units.items()
+        for position, result in unit.results.items()
+        if position not in plans.get(function, ())
+        for root in result.roots
+    )
+    for root in reachable(staying, aliasing.sources):
+        if isinstance(root, Returned) and (plan := plans.get(aliasing.calls.callee[root.op])):
+            result = plan.get(root.position)
+            if result and (result.template is None or result.allocator != DEFAULT_ALLOCATOR):
+                del plan[root.position]
 
 
 def _frees_of_results(

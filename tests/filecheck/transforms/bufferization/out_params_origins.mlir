@@ -81,3 +81,21 @@ func.func @main() -> f32 {
   memref.dealloc %b : memref<?xf32>
   return %x : f32
 }
+
+// -----
+
+// A result that a caller passes on in one that stays keeps the allocator that its free counts on.
+// CHECK-LABEL: func.func private @on_device() -> memref<4xf32>
+func.func private @on_device() -> memref<4xf32> {
+  %a = gpu.alloc () : memref<4xf32>
+  return %a : memref<4xf32>
+}
+func.func private @twice() -> (memref<4xf32>, memref<4xf32>) {
+  %a = call @on_device() : () -> memref<4xf32>
+  return %a, %a : memref<4xf32>, memref<4xf32>
+}
+func.func @main() {
+  %a, %b = call @twice() : () -> (memref<4xf32>, memref<4xf32>)
+  gpu.dealloc %a : memref<4xf32>
+  return
+}
