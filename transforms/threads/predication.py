@@ -18,7 +18,7 @@ from ...analysis.uniformity import Uniformity
 from ...dialects.builders import INDEX, constant_int
 from .building import LocatedOps, substitute, take_body, terminator_of
 from .guards import Guards
-from .trips import Spans, Sum, widened
+from .trips import Spans, Sum, may_underflow, widened
 
 Vote = Callable[[LocatedOps, Operation, str, SSAValue], SSAValue]
 """For a loop, combines a number of each thread by the named reduction."""
@@ -95,6 +95,8 @@ class Predication:
 
     def _can_stay(self, op: Operation) -> bool:
         """Whether idle threads can take the way of the others, even if there are no others."""
+        if may_underflow(op):
+            return False
         if (loop := as_while_loop(op)) is None:
             return all(map(self._is_common, op.operands[:3]))
         again = loop.condition
@@ -188,7 +190,8 @@ class Predication:
 
         spans = Spans(self._runs.get(op, ()), self._is_common, self._originals, self._counters)
         is_plain = is_signed or all(spans.greatest([(value, -1)]) <= 0 for value in stated[:2])
-        limit = spans.build(ops, stated[0], stated[1], wide) if is_plain else None
+        is_bounded = is_plain and not (active and may_underflow(op))
+        limit = spans.build(ops, stated[0], stated[1], wide) if is_bounded else None
         least_step = -spans.greatest([(stated[2], -1)])
         if limit is None or (not has_common_step and least_step < 1):
             runs = self._both(ops, active, ops.compare(less, start, end))

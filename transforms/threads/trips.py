@@ -6,11 +6,26 @@ from functools import partial, reduce
 from math import inf
 
 from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from ...analysis.integer_expressions import WRAP, Apply, converted, definition
+from ...analysis.bounds import Bounds
+from ...analysis.graphs import reachable
+from ...analysis.integer_expressions import (
+    UNSIGNED,
+    WRAP,
+    Apply,
+    Comparison,
+    Definition,
+    Select,
+    constant_of,
+    converted,
+    definition,
+    loop_range,
+)
+from ...analysis.recurrences import as_while_loop
 from ...analysis.threads.integers import Integers
 from ...dialects.builders import INDEX, Ops, constant_int
+from ...interfaces import LoopLikeOpInterface
 
 _MAX_DEPTH = 5
 _MAX_GUESS = 1 << 20
@@ -25,6 +40,39 @@ def widened(ops: Ops, value: SSAValue, type_: IntegerType | IndexType, is_signed
     if is_signed and (number := constant_int(value)) is not None:
         return ops.constant(number, type_)
     return ops.value("arith.index_cast" if is_signed else "arith.index_castui", [value], type_)
+
+
+def may_underflow(op: Operation) -> bool:
+    """Whether a loop's bounds read as unsigned a difference that may be negative, such as `n - 1`.
+
+    Often the guard around the loop is what rules that out, so idle threads cannot go by them.
+    """
+    is_natural = Bounds().is_natural
+
+    def inputs(found: Definition | None) -> Sequence[Definition | None]:
+        if isinstance(found, SSAValue):
+            return [definition(found, is_natural)]
+        return found[1:] if isinstance(found, Apply | Comparison | Select) else ()
+
+    def subtracts(found: Definition | None) -> bool:
+        match found:
+            case Apply("addi", left, right):
+                added = (
+                    n if isinstance(n, int) else constant_of(n)
+                    for n in (left, right)
+                    if not isinstance(n, Apply)
+                )
+                return any(n is not None and n < 0 for n in added)
+            case _:
+                return isinstance(found, Apply) and found.name == "subi"
+
+    bounds: list[Definition | None] = []
+    if loop := as_while_loop(op):
+        bounds = [loop.condition, *loop.initial]
+    elif model := LoopLikeOpInterface.of(op):
+        bounds = [b for each in model.inductions(op) for b in loop_range(each, is_natural)]
+    unsigned = [converted(each, UNSIGNED) for each in reachable(bounds, inputs)]
+    return any(map(subtracts, reachable(list[Definition | None](unsigned), inputs)))
 
 
 class Spans:
