@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, product
 from math import inf
 
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...dialects.common import element_type
@@ -50,7 +51,7 @@ from .integers import Geometry, Integers
 from .loops import counted_loop, parallel_bounds, while_loop
 from .memories import ANYWHERE, Memories, unknown_memory
 from .places import Base, Places, Window, anywhere_in
-from .terms import ALWAYS, Algebra, Formula, Term, all_of, at_least, below
+from .terms import ALWAYS, Algebra, Atom, Formula, Term, all_of, at_least, below
 from .tree import Barrier, Domain, Footprint, Footprints, Group, Loop, Node, Touch, walk
 
 MAX_EXPANDED_OPS = 500_000
@@ -125,6 +126,8 @@ class Frame:
         self._lent: dict[Block | None, dict[SSAValue, None]] = {}
         """What the ops of each block that are not understood have been given so far."""
         self._loaded_from: dict[SSAValue, Sequence[Term]] = {}
+        self._lanes: set[Atom] = set()
+        """Each stands for any element of a vector along one dimension."""
 
     def block(self, block: Block, given: Formula | None = ALWAYS) -> list[Node]:
         outer, self.domain = self.domain, self.domain.given(given)
@@ -264,9 +267,15 @@ class Frame:
         (first, *others), (access, *more) = found, accesses
         value = access.value
         if not (more or queued) and value is not None and access.indices is not None:
-            if first.effect is Effect.WRITE and access.extent is None:
-                touch.stored = lambda: self._determinants(value)
-            elif first.effect is Effect.READ and not others and first.base.is_uniform:
+            # Any other operand may be a mask, which leaves elements out.
+            is_whole = access.extent is None or {*op.operands} <= {
+                access.buffer,
+                value,
+                *access.indices,
+            }
+            if first.effect is Effect.WRITE and is_whole:
+                touch.stored = lambda: self._determinants(value, first)
+            elif first.effect is Effect.READ and is_whole and not others and first.base.is_uniform:
                 is_given = kernel.computed.isdisjoint(first.base.memory.names)
                 self._loaded_from |= {value: first.position} if is_given else {}
         yield touch
@@ -308,11 +317,7 @@ class Frame:
         """Whether a store only moves the caller's data, each element to a place of its own."""
         if value is None or value not in self._loaded_from:
             return False
-        source, target = (
-            {atom for term in position for atom, _ in term.parts}
-            for position in (self._loaded_from[value], store.position)
-        )
-        return target <= source
+        return _atoms(store.position) <= _atoms(self._loaded_from[value])
 
     def _footprints(self, op: Operation, access: Access) -> Iterator[Footprint]:
         if access.effect is Effect.FREE and space_of(access.buffer.type) in (SHARED, WARP):
@@ -343,17 +348,21 @@ class Frame:
             if index is None or (_is_arbitrary(index) and index.low <= 0 and index.high >= most):
                 index = algebra.unknown(("any index", at, most), False, 0, 0, max(most, 0))
             elif access.extent and (reach := access.extent[at] - 1):
-                index = index.plus(algebra.unknown(("any index", at, reach), False, 0, 0, reach))
+                lane = algebra.unknown(
+                    ("lane", rank - at, reach), False, 0, 0, reach, is_known=True
+                )
+                self._lanes.add(lane.parts[0][0])
+                index = index.plus(lane)
             formulas += [at_least(index, 0), ALWAYS if size is None else below(index, size)]
             indices.append(index)
         return indices, all_of(*formulas)
 
-    def _determinants(self, stored: SSAValue) -> list[Term] | None:
+    def _determinants(self, stored: SSAValue, store: Footprint) -> list[Term] | None:
         integers = self.integers
         found: list[Term] = []
         work = [stored]
         for value in work:
-            if integers.uniformity.is_uniform(value):
+            if integers.uniformity.is_uniform(value) and _is_splat(value):
                 continue
             if integer_width(value.type) and (term := integers.term(value)).is_exact:
                 found.append(term)
@@ -362,17 +371,39 @@ class Frame:
             elif (
                 isinstance(value, OpResult)
                 and is_known_pure(value.op)
+                and _keeps_lanes(value.op)
                 and len(work) < _MAX_DETERMINANTS
             ):
                 work += [operand for operand in value.op.operands if operand not in work]
             else:
                 return None
-        return found if all(term.is_exact for term in found) else None
+        has_same_lanes = _atoms(found) & self._lanes <= _atoms(store.position)
+        return found if has_same_lanes and all(term.is_exact for term in found) else None
+
+
+def _atoms(terms: Sequence[Term]) -> set[Atom]:
+    return {atom for term in terms for atom, _ in term.parts}
 
 
 def _is_arbitrary(index: Term) -> bool:
     """Whether no part of it is known to keep the threads apart."""
     return not index.is_exact and all(a.is_uniform or not a.is_exact for a, _ in index.parts)
+
+
+def _is_splat(value: SSAValue) -> bool:
+    """Whether it is a scalar, or a constant with one number in all lanes."""
+    stated = value.op.properties.get("value") if isinstance(value, OpResult) else None
+    return not isinstance(value.type, VectorType) or (
+        isinstance(stated, DenseIntOrFPElementsAttr) and stated.is_splat()
+    )
+
+
+def _keeps_lanes(op: Operation) -> bool:
+    """Whether each lane of its results follows in one way from that lane of its operands."""
+    if not any(isinstance(each, VectorType) for each in (*op.operand_types, *op.result_types)):
+        return True
+    is_elementwise = op.name.startswith(("arith.", "math.")) and bool(op.operands)
+    return is_elementwise or op.name == "vector.broadcast"
 
 
 def _commutation_key(op: Operation, access: Access) -> Hashable:

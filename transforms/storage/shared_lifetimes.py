@@ -26,6 +26,7 @@ from ...dialects.target import Target
 from ...interfaces import (
     CallOpInterface,
     Effect,
+    MemoryAccessOpInterface,
     TaggedTransferOpInterface,
     ThreadScope,
     ViewLikeOpInterface,
@@ -218,6 +219,9 @@ class _Timeline:
     def _is_steady_store(self, use: _Use) -> bool:
         if use.touch.stored is None or len(use.touch.starts) != 1:
             return False
+        (access,) = MemoryAccessOpInterface.required(use.touch.op).accesses(use.touch.op)
+        if access.extent is not None:
+            return False  # The lanes that are in bounds may differ between iterations.
         (store,) = use.footprints
         anywhen = self._accesses.from_any_trip(store)
         is_exact = len(store.base.memory.names) == 1 and all(
