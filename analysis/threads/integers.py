@@ -86,11 +86,14 @@ class Geometry:
         """Two threads race only if they differ in one of these."""
         self.relies_on_grid = in_grid
         """Whether the grid's size has had a part in any term."""
+        self.relies_on_warps = scope is ThreadScope.WARP
+        """And likewise the size of a warp."""
         self._algebra = algebra
 
     def index(self, name: str, axis: int) -> Term | None:
         """The id or size that the gpu op of this name gives."""
         self.relies_on_grid |= name in ("block_id", "grid_dim", "global_id")
+        self.relies_on_warps |= name in ("lane_id", "subgroup_id")
         match name:
             case "thread_id" | "block_id" | "block_dim" | "grid_dim":
                 return getattr(self, name)[axis]

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, Region
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
+from xdsl.ir import Attribute, Operation, Region
 
 from ...analysis.call_graph import CallGraph, ops_within
 from ...analysis.kernels import Kernel, find_kernels, functions_run_by
 from ...dialects.launch_bounds import state_sizes
+from ...dialects.target import TARGET_ATTRIBUTE, Target
 from ...interfaces import CallOpInterface, LaunchOpInterface
 from ...interfaces.walking import walk
 from .inlining import inline_call
@@ -57,6 +58,15 @@ def record_launch_sizes(kernel: Kernel, relies_on_grid: bool = False) -> None:
     state_sizes(kernel.op, "block", kernel.block)
     if relies_on_grid:
         state_sizes(kernel.op, "grid", kernel.grid)
+
+
+def record_warp_size(kernel: Kernel, size: int | None) -> None:
+    """Make an option's size the kernel's own, so that later passes, targets and runs keep to it."""
+    if size is not None and size != Target.of(kernel.op).warp_size:
+        stated = kernel.op.attributes.get(TARGET_ATTRIBUTE)
+        entries = stated.data if isinstance(stated, DictionaryAttr) else dict[str, Attribute]()
+        own = DictionaryAttr({**entries, "warp_size": IntegerAttr(size, i64)})
+        kernel.op.attributes[TARGET_ATTRIBUTE] = own
 
 
 def _has_branches(region: Region) -> bool:

@@ -27,7 +27,7 @@ from ..remarks import remark
 from ..rewriting import apply_pattern, insert
 from .convergence import converge
 from .placement import place_barriers
-from .preparation import prepared, record_launch_sizes
+from .preparation import prepared, record_launch_sizes, record_warp_size
 from .redundancy import needless_barriers
 from .staged_copies import StageCopy, racing_copies
 
@@ -93,6 +93,8 @@ class ThreadSync(ModulePass):
             analyses = list(self._analyses(module, scope, covers))
         for kernel, accesses, solver in analyses:
             record_launch_sizes(kernel, accesses.geometry.relies_on_grid)
+            if accesses.geometry.relies_on_warps:
+                record_warp_size(kernel, self.warp_size)
             if scope is not ThreadScope.GRID:
                 self._check_stores(accesses, solver)
             if sites := place_barriers(accesses.nodes, solver):

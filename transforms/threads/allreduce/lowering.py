@@ -26,7 +26,7 @@ from ....interfaces.threads import UNIFORM_ATTRIBUTE
 from ....interfaces.walking import walk
 from ...rewriting import apply_pattern, erase_unused, insert, replace
 from ..convergence import converge
-from ..preparation import inline_where, prepared, record_launch_sizes
+from ..preparation import inline_where, prepared, record_launch_sizes, record_warp_size
 from .groups import MAX_THREADS, Groups
 from .schedule import Schedule
 from .shuffles import bit_width
@@ -78,6 +78,9 @@ class LowerThreadAllreduce(ModulePass):
             raise OpError(kernel.op, f"reductions need warps of 1, 32 or 64, not of {warp_size}")
         record_launch_sizes(kernel)
         reductions = list(filter(_is_reduction, walk(kernel.body)))
+        # Without shuffles, a reduction over the block is right for warps of any size.
+        if warp_size > 1 or any(op.name == "gpu.subgroup_reduce" for op in reductions):
+            record_warp_size(kernel, warp_size)
         slots: dict[Operation, int] = {}
         for op in reductions:
             _check(op, warp_size)
