@@ -26,7 +26,7 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import body_of, returns_of
 from ...analysis.function_summary import FunctionSummaries
 from ...analysis.graphs import reachable
-from ...analysis.roots import Allocation, Fresh, Returned, Root, descendants, sources
+from ...analysis.roots import Allocation, Fresh, Returned, Root, sources
 from ...analysis.speculation import is_pure, is_speculatable, may_not_return
 from ...dialects.builders import Ops
 from ...dialects.common import shape_of
@@ -214,20 +214,25 @@ def _keep_allocators_of_passed_on_results(
 def _frees_of_results(
     plan: dict[Operation, dict[int, _Result]], aliasing: Aliasing, releases: Releases
 ) -> dict[Operation, Root]:
-    found: dict[Operation, Root] = {}
-    for function, unit in aliasing.units.items():
-        results: list[Root] = [
-            root
-            for call in aliasing.calls.calls[function]
-            if aliasing.calls.callee.get(call) in plan
-            for result in call.results
-            for root in unit.of(result).roots[:1]
-        ]
-        affected = descendants(unit.roots, results)
-        for point, root, how, _ in releases.of_unit[function]:
-            if how is How.FREED and root in affected and (op := plain_op(point)):
-                found[op] = root
-    return found
+    """Also in callers further up, which get a result through functions that keep theirs."""
+    followers: dict[Root, list[Root]] = {}
+    for root in (root for unit in aliasing.units.values() for root in unit.roots):
+        for source in aliasing.sources(root):
+            followers.setdefault(source, []).append(root)
+    results = (
+        root
+        for function, positions in plan.items()
+        for call in aliasing.calls.callers.get(function, ())
+        for at in positions
+        for root in aliasing.units[aliasing.calls.caller[call]].of(call.results[at]).roots[:1]
+    )
+    affected = reachable(results, lambda root: followers.get(root, ()))
+    return {
+        op: root
+        for released in releases.of_unit.values()
+        for point, root, how, _ in released
+        if how is How.FREED and root in affected and (op := plain_op(point))
+    }
 
 
 @dataclass

@@ -99,3 +99,37 @@ func.func @main(%x: f32, %which: i1) -> f32 {
   %read = memref.load %loaded[%c0] : !m
   return %read : f32
 }
+
+// -----
+
+// The result reaches its free through a function that keeps its own results.
+// CHECK-LABEL: func.func private @either
+// CHECK-SAME: -> memref<4xf32>
+!m = memref<4xf32>
+func.func private @new(%c: i1, %x: f32) -> !m {
+  %m = scf.if %c -> !m {
+    %a = memref.alloc() : !m
+    scf.yield %a : !m
+  } else {
+    %b = gpu.alloc () : !m
+    scf.yield %b : !m
+  }
+  linalg.fill ins(%x : f32) outs(%m : !m)
+  return %m : !m
+}
+func.func private @either(%c: i1, %d: i1, %x: f32, %old: !m) -> !m {
+  %r = scf.if %d -> !m {
+    %m = func.call @new(%c, %x) : (i1, f32) -> !m
+    scf.yield %m : !m
+  } else {
+    scf.yield %old : !m
+  }
+  return %r : !m
+}
+func.func @main(%x: f32, %out: !m) {
+  %false = arith.constant false
+  %true = arith.constant true
+  %r = call @either(%false, %true, %x, %out) : (i1, i1, f32, !m) -> !m
+  linalg.add ins(%r, %r : !m, !m) outs(%out : !m)
+  return
+}
