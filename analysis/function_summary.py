@@ -120,6 +120,12 @@ class FunctionSummaries:
         )
         return list(dict.fromkeys(found))
 
+    def ops_on(self, flags: ModRef, unit: Operation, origins: BitSet) -> list[Operation]:
+        """The innermost ops of a function that may do any of that to some origins."""
+        by_origin = self._ops_by_origin(unit)
+        found = (each for at in self.aliases.widened(origins) for each in by_origin.get(at, ()))
+        return list(dict.fromkeys(op for op, flag in found if flag & flags))
+
     def anywhere(self, flag: ModRef) -> BitSet:
         """The origins that some op of the module may do that to."""
         affected = union(effects.get(flag, EMPTY) for effects in self._own.values())

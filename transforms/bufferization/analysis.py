@@ -300,4 +300,6 @@ class Analysis(Placement):
 
     @cached_property
     def _to_tensor(self) -> ToTensorConflicts:
-        return ToTensorConflicts(self.usage, self._functions.summaries)
+        return ToTensorConflicts(
+            self.usage, self._functions.summaries, self._functions.initialization
+        )

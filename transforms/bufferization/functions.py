@@ -22,6 +22,7 @@ from ...interfaces import (
 )
 from ...interfaces.bufferization import BufferizableOpInterface, TensorUse, is_tensor
 from ...interfaces.calls import arguments_of
+from .initialization import Initialization
 from .signatures import Options, Result, Signature, declared_signature
 
 
@@ -44,6 +45,10 @@ class Functions:
     def summaries(self) -> FunctionSummaries:
         """What the functions do to memrefs."""
         return FunctionSummaries(AliasAnalysis(self.calls))
+
+    @cached_property
+    def initialization(self) -> Initialization:
+        return Initialization(self.summaries)
 
     def is_writable(self, function: Operation, argument: int) -> bool:
         # A call that stays on tensors cannot be told to pass a buffer that may be overwritten.

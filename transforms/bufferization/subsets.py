@@ -82,5 +82,5 @@ class Subsets(Polynomials):
             )
         )
 
-    def _dimension(self, shaped: SSAValue, at: int, /) -> None:
+    def _dimension(self, shaped: SSAValue, at: int, /) -> Polynomial | None:
         return None

@@ -1,6 +1,7 @@
 """A tensor made of a memref stays in that memory only if nothing changes it while it is needed."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cached_property
 from sys import maxsize
 
@@ -12,11 +13,14 @@ from ...analysis.allocators import Recipe
 from ...analysis.bitset import BitSet, union
 from ...analysis.control_flow import Point, Scope
 from ...analysis.function_summary import FunctionSummaries, ModRef
+from ...analysis.graphs import reachable
 from ...dialects.common import shape_of
 from ...dialects.layouts import is_dense, layout_of
 from ...interfaces import AllocationOpInterface, is_tensor
 from ...interfaces.calls import signature_of
 from .conflicts import Conflict
+from .initialization import Box, Elements, Initialization
+from .unfilled_buffers import unfilled_error
 from .use_analysis import UseAnalysis
 
 _Access = tuple[int, Point, Operation]
@@ -24,8 +28,10 @@ _Access = tuple[int, Point, Operation]
 
 
 class ToTensorConflicts:
-    def __init__(self, usage: UseAnalysis, summaries: FunctionSummaries) -> None:
-        self._usage, self._graph = usage, usage.graph
+    def __init__(
+        self, usage: UseAnalysis, summaries: FunctionSummaries, initialization: Initialization
+    ) -> None:
+        self._usage, self._graph, self._initialization = usage, usage.graph, initialization
         self._summaries, self._aliases = summaries, summaries.aliases
         self._accesses: dict[tuple[BitSet, Scope, bool], list[_Access]] = {}
 
@@ -34,6 +40,7 @@ class ToTensorConflicts:
         usage = self._usage
         if tensor.first_use is None:
             return None
+        self._require_filled(tensor, memref)
         is_written = is_writable and usage.may_be_written(tensor)
         if is_written and not self._can_be_written(memref):
             return Conflict("this memref may be constant, or may repeat elements", tensor.op)
@@ -43,7 +50,63 @@ class ToTensorConflicts:
         for allocation in self._stack_allocations(memref):
             if may_outlive or self._leaves_region_of(allocation, tensor):
                 return Conflict("the tensor may outlive this stack buffer", allocation)
-        return self._access_while_needed(tensor, memref, is_written)
+        for op in self._accesses_while_needed(tensor, memref, is_written):
+            return Conflict("this op needs the memref while the tensor is in use", op)
+        return None
+
+    def _require_filled(self, tensor: OpResult, memref: SSAValue) -> None:
+        """A copy would miss the later writes, where the program can only be counting on them."""
+        later, known = self._writes_while_needed(tensor, memref), self._initialization
+        if not self._usage.is_read(tensor) or (first := next(later, None)) is None:
+            return
+        if any(known.is_filled(memref, tensor.op, each) for each in (None, self._read(tensor))):
+            return
+        for op in (first, *later):
+            written = known.written_by(op, memref)
+            if not self._ends_need(op, tensor) and not known.is_filled(memref, tensor.op, written):
+                raise unfilled_error(tensor.op, op)
+
+    def _ends_need(self, op: Operation, tensor: SSAValue) -> bool:
+        """Whether it is the tensor's last use, which reads it before it writes the memref."""
+        point = self._graph.points.get(op)
+        if point is None or op.name != "bufferization.materialize_in_destination":
+            return False
+        return self._usage.loops.position(point) == self._usage.last_need(tensor)
+
+    def _read(self, tensor: SSAValue) -> Elements:
+        """The elements that the tensor's users pick out."""
+        boxes: list[Box | None] = []
+        for op, at in ((use.operation, use.index) for use in tensor.uses):
+            use = self._usage.uses.get((op, at))
+            if op.name == "tensor.extract":
+                boxes.append(self._initialization.box(op.operands[1:], [1] * len(op.operands[1:])))
+            elif use and use.part and not use.writes and set(use.part.strides) == {1}:
+                boxes.append(self._initialization.box(use.part.offsets, use.part.sizes))
+            elif op.name != "tensor.dim":
+                return None
+        return tuple(filter(None, boxes)) if all(boxes) else None
+
+    def _writes_while_needed(self, tensor: OpResult, memref: SSAValue) -> Iterator[Operation]:
+        """With those in callers, if they may get the tensor."""
+        summaries, calls = self._summaries, self._aliases.calls
+        if not any(each.kind is ObjectKind.ALLOCATION for each in self._aliases.origins(memref)):
+            return
+        for op in self._accesses_while_needed(tensor, memref, is_written=False):
+            if summaries.mod_ref(op, memref) & ModRef.WRITE:
+                yield op
+        if not self._usage.is_returned(tensor):
+            return
+
+        def sites(unit: Operation) -> list[Operation]:
+            found = (call for target in calls.targets_with[unit] for call in target.calls)
+            return [call for call in found if any(map(is_tensor, call.result_types))]
+
+        origins = self._aliases.origin_set(memref)
+        for call in reachable(sites(self._graph.unit), lambda call: sites(calls.caller[call])):
+            graph = calls.graph(calls.caller[call])
+            for op in summaries.ops_on(ModRef.WRITE, graph.unit, origins):
+                if not graph.dominates(graph.points[op], graph.points[call]):
+                    yield op
 
     def _can_be_written(self, memref: SSAValue) -> bool:
         """Of the dynamic strides, only those from a caller outside the module are trusted."""
@@ -94,9 +157,9 @@ class ToTensorConflicts:
         is_carried = usage.first_need(tensor) < usage.defined_at(allocation.results[0])
         return is_carried or node.ops[offset] is owner or not owner.is_ancestor(node.ops[offset])
 
-    def _access_while_needed(
+    def _accesses_while_needed(
         self, tensor: OpResult, memref: SSAValue, is_written: bool
-    ) -> Conflict | None:
+    ) -> Iterator[Operation]:
         usage, scope = self._usage, self._graph.points[tensor.op].node.scope
         start, end = usage.first_need(tensor), usage.last_need(tensor)
         accesses = self._clashing_accesses(memref, scope, is_written)
@@ -108,8 +171,7 @@ class ToTensorConflicts:
                     break
                 if position == end and not loop and self._is_put_back(op, memref):
                     continue
-            return Conflict("this op needs the memref while the tensor is in use", op)
-        return None
+            yield op
 
     def _is_put_back(self, op: Operation, memref: SSAValue) -> bool:
         """Whether it copies a tensor to the memref. If that lies there, each element stays put."""

@@ -22,6 +22,17 @@ from ...analysis.tensor_uses import use_at
 from ...interfaces import AllocationOpInterface, BufferizableOpInterface, OpError, TensorUse
 
 
+def unfilled_error(to_tensor: Operation, fill: Operation) -> OpError:
+    return OpError(
+        to_tensor,
+        "this makes a tensor of a buffer that may not be filled yet",
+        (
+            fill,
+            "this op writes it later; make the tensor afterwards, or fill the whole buffer first",
+        ),
+    )
+
+
 class SinkToTensor(RewritePattern):
     def __init__(self, summaries: FunctionSummaries) -> None:
         self._summaries, self._aliases = summaries, summaries.aliases
@@ -42,11 +53,7 @@ class SinkToTensor(RewritePattern):
         )
         for fill in fills if "writable" not in op.properties else ():
             if first <= self._position(op, fill) <= last:
-                raise OpError(
-                    op,
-                    "this makes a tensor of a buffer that is not filled yet",
-                    (fill, "this op fills it; make the tensor afterwards"),
-                )
+                raise unfilled_error(op, fill)
         if earlier := [fill for fill in fills if self._position(op, fill) < first]:
             anchor = max(earlier, key=lambda fill: self._position(op, fill))
             self._sink(op, views, anchor, rewriter)

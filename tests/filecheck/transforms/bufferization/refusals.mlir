@@ -49,7 +49,7 @@ func.func @main(%a: tensor<4xf32>) -> tensor<5xf32> {
 // -----
 
 // No one moment comes after all the fills of this buffer and before all the reads.
-// CHECK: error: this makes a tensor of a buffer that is not filled yet
+// CHECK: error: this makes a tensor of a buffer that may not be filled yet
 func.func @main(%x: f32, %out: memref<4xf32>) {
   %m = memref.alloc() : memref<4xf32>
   %t = bufferization.to_tensor %m : memref<4xf32> to tensor<4xf32>

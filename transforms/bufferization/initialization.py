@@ -1,0 +1,337 @@
+"""Definite initialization: are these elements of a buffer written on every path to a point?
+
+The search goes backwards from the point, into callees and out to callers, and takes away what each
+write fills. It fails if it comes to the allocation with something left. Globals, buffers from
+outside the module, and those that an unknown op or an external function writes count as filled.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from ...analysis.alias_analysis import ObjectKind
+from ...analysis.control_flow import Node, Point, returns_of
+from ...analysis.function_summary import FunctionSummaries, ModRef
+from ...analysis.integer_expressions import Expression, loop_range, map_results
+from ...analysis.polynomials import ONE, ZERO, Polynomial
+from ...analysis.roots import owner_op
+from ...analysis.value_flow import Kind
+from ...dialects.common import shape_of
+from ...interfaces import (
+    AllocationOpInterface,
+    Effect,
+    LoopLikeOpInterface,
+    MemoryAccessOpInterface,
+    ViewLikeOpInterface,
+    is_buffer,
+)
+from ...interfaces.access import Access
+from ...interfaces.calls import arguments_of
+from ...interfaces.views import Permutation, Reshape, Subset
+from .results import before_casts
+from .subsets import Subsets, difference, is_at_most
+
+Box = tuple[tuple[Polynomial, Polynomial], ...]
+"""For each dimension, the first index and the one past the last."""
+Elements = tuple[Box, ...] | None
+"""None stands for the whole buffer."""
+
+_MAX_VISITS = 16
+
+
+class _Query(NamedTuple):
+    buffer: SSAValue
+    point: Point
+    elements: Elements
+
+
+class Initialization(Subsets):
+    def __init__(self, summaries: FunctionSummaries) -> None:
+        super().__init__()
+        self._summaries, self._aliases, self._calls = summaries, summaries.aliases, summaries.calls
+        self._fills: dict[SSAValue, dict[Operation, list[Box | None]]] = {}
+        self._answers: dict[_Query, bool] = {}
+        self._filled_arguments: dict[SSAValue, bool] = {}
+
+    def is_filled(self, buffer: SSAValue, op: Operation, elements: Elements = None) -> bool:
+        """Before `op` runs."""
+        query = self._query(buffer, op, elements)
+        if query not in self._answers:
+            self._answers[query] = self._search([query], follows_callers=True)
+        return self._answers[query]
+
+    def written_by(self, op: Operation, buffer: SSAValue) -> Elements:
+        """What an op may write of the buffer."""
+        model = MemoryAccessOpInterface.of(op)
+        accesses = model.accesses(op) if model else ()
+        writes = [each for each in accesses if each.effect is not Effect.READ]
+        boxes = [self._box(each) if each.buffer is buffer else None for each in writes]
+        return tuple(box for box in boxes if box) if boxes and all(boxes) else None
+
+    def box(self, offsets: Sequence[Expression], sizes: Sequence[int | SSAValue]) -> Box | None:
+        starts = [start for each in offsets if (start := self._evaluate(each)) is not None]
+        if len(starts) != len(sizes):
+            return None
+        return tuple((at, at + self.of(size)) for at, size in zip(starts, sizes, strict=True))
+
+    def _query(self, buffer: SSAValue, op: Operation, elements: Elements) -> _Query:
+        point = self._calls.graph(self._aliases.unit_of[buffer]).points[op]
+        return _Query(buffer, point, elements)
+
+    def _search(self, work: list[_Query], follows_callers: bool) -> bool:
+        visits: dict[tuple[SSAValue, Point], set[Elements]] = {}
+        while work:
+            buffer, point, elements = work.pop()
+            seen = visits.setdefault((buffer, point), set())
+            elements = elements if len(seen) < _MAX_VISITS else None
+            if point.node.index < 0 or None in seen or elements in seen:
+                continue
+            seen.add(elements)
+            for query in self._before(_Query(buffer, point, elements), follows_callers):
+                if query is None:
+                    return False
+                work.append(query)
+        return True
+
+    def _before(self, query: _Query, follows_callers: bool) -> Iterator[_Query | None]:
+        """What must hold further back. None for what cannot."""
+        buffer, (node, end), elements = query
+        fills = self._fills_of(buffer)
+        for offset in reversed(range(end)):
+            op = node.ops[offset]
+            if op is buffer.owner:
+                yield from self._at_definition(_Query(buffer, Point(node, offset), elements))
+                return
+            if op not in node.graph.after:
+                elements = self._without(buffer, elements, fills.get(op, ()))
+            if elements == () or (
+                follows_callers and self._answers.get(_Query(buffer, Point(node, offset), elements))
+            ):
+                return
+        if node.after is not None:
+            elements = self._without(buffer, elements, fills.get(node.after, ()))
+        if elements != ():
+            yield from self._before_node(buffer, node, elements, follows_callers)
+
+    def _before_node(
+        self, buffer: SSAValue, node: Node, elements: Elements, follows_callers: bool
+    ) -> Iterator[_Query | None]:
+        at = next((at for at, value in enumerate(node.values) if value is buffer), None)
+        for edge in node.live_incoming():
+            if (passed := buffer if at is None else edge.values[at]) is not None:
+                yield _Query(passed, edge.source.end, elements)
+        if node is not node.scope.entry:
+            return
+        if at is None and node.scope.owner is not None:
+            yield _Query(buffer, node.scope.owner, elements)
+        elif not follows_callers or self._is_new(buffer):
+            yield None
+        elif at is not None and node.scope.owner is None:
+            for target in self._calls.targets_with[node.graph.unit]:
+                yield from self._queries((arguments_of(c)[at], c, elements) for c in target.calls)
+
+    def _queries(self, each: Iterator[tuple[SSAValue, Operation, Elements]]) -> Iterator[_Query]:
+        """Values in blocks that never run have no function."""
+        return (self._query(*asked) for asked in each if asked[0] in self._aliases.unit_of)
+
+    def _is_new(self, buffer: SSAValue) -> bool:
+        objects = self._aliases.underlying_objects(buffer)
+        return any(each.value is buffer and each.kind is ObjectKind.ALLOCATION for each in objects)
+
+    def _at_definition(self, query: _Query) -> Iterator[_Query | None]:
+        buffer, point, elements = query
+        assert isinstance(buffer, OpResult)
+        op, flow = buffer.op, self._aliases.flows[point.node.graph.unit].flows[buffer]
+        if source := _viewed(buffer):
+            boxes = [self._in_source(buffer, box) for box in elements or [None]]
+            yield _Query(source, point, tuple(filter(None, boxes)) if all(boxes) else None)
+        elif flow.kind in (Kind.SELECT, Kind.VIEW):
+            kept = elements if flow.kind is Kind.SELECT else None
+            yield from (_Query(v, point, kept) for v in flow.inputs if v and is_buffer(v.type))
+        elif flow.kind is Kind.CALL:
+            ends = (end for function in self._calls.targets(op) for end in returns_of(function))
+            yield from self._queries((end.operands[buffer.index], end, elements) for end in ends)
+        elif flow.kind is Kind.LOAD:
+            yield from self._at_load(buffer, point)
+        elif flow.kind is Kind.ALLOCATION and not self._summaries.effects(op):
+            yield None
+
+    def _at_load(self, buffer: SSAValue, point: Point) -> Iterator[_Query | None]:
+        """A buffer that has no name here must have been filled when it was stored."""
+        graph = point.node.graph
+        for made in (each.value for each in self._aliases.origins(buffer)):
+            if made is None or not self._is_new(made):
+                continue
+            if (start := graph.definition(made)) and graph.sees(point, start):
+                yield _Query(made, point, None)
+            else:
+                stores = self._summaries.ops_that_may(ModRef.CAPTURE, made)
+                yield from [self._query(made, store, None) for store in stores] or [None]
+
+    def _fills_of(self, buffer: SSAValue) -> dict[Operation, list[Box | None]]:
+        """What is sure to be written once an op, or a loop around it, has ended."""
+        if buffer not in self._fills:
+            found = self._fills[buffer] = {}
+            for op in self._summaries.ops_that_may(ModRef.WRITE, buffer):
+                for written, box in self._writes(op):
+                    for filled in self._as_part_of(buffer, written, box):
+                        for place, part in self._over_loops(op, filled):
+                            found.setdefault(place, []).append(part)
+        return self._fills[buffer]
+
+    def _writes(self, op: Operation) -> Iterator[tuple[SSAValue, Box | None]]:
+        if model := MemoryAccessOpInterface.of(op):
+            for each in (each for each in model.accesses(op) if each.effect is Effect.WRITE):
+                if (box := self._box(each)) is not None or each.indices is None:
+                    yield each.buffer, box or None
+            return
+        callees = self._calls.targets(op) if op in self._calls.target else None
+        for at, given in enumerate(op.operands if callees is None else arguments_of(op)):
+            if is_buffer(given.type) and all(self._fills_argument(f, at) for f in callees or ()):
+                yield given, None
+
+    def _fills_argument(self, function: Operation, at: int) -> bool:
+        graph = self._calls.graph(function)
+        if (argument := graph.entry.values[at]) not in self._filled_arguments:
+            self._filled_arguments[argument] = False  # What a recursive call may count on.
+            ends = [_Query(argument, graph.points[end], None) for end in returns_of(function)]
+            self._filled_arguments[argument] = self._search(ends, follows_callers=False)
+        return self._filled_arguments[argument]
+
+    def _box(self, access: Access) -> Box | None:
+        if (indices := access.indices) is None:
+            return None
+        offsets = map_results(access.index_map, indices) if access.index_map else indices
+        return self.box(offsets, access.extent or [1] * len(offsets))
+
+    def _as_part_of(self, buffer: SSAValue, view: SSAValue, box: Box | None) -> list[Box | None]:
+        """What a write of a view is sure to fill of the buffer: one part, or none."""
+        around = [buffer]
+        while source := _viewed(around[-1]):
+            around.append(source)
+        while view is not buffer and not (box is None and view in around):
+            if (source := _viewed(view)) is None:
+                return []
+            geometry = _geometry(view)
+            is_strided = isinstance(geometry, Subset) and not self._has_unit_steps(geometry)
+            lifted = self._in_source(view, box)
+            if is_strided or (lifted is None and box is not None):
+                return []
+            view, box = source, lifted
+        return [box]
+
+    def _in_source(self, view: SSAValue, box: Box | None) -> Box | None:
+        """None if it is all of the source, or no box."""
+        geometry = _geometry(view)
+        if isinstance(geometry, Subset) and self._has_unit_steps(geometry):
+            inner = dict(zip(geometry.kept, box or self._whole(view), strict=True))
+            placed = (
+                (self.of(n), inner.get(at, (ZERO, ONE))) for at, n in enumerate(geometry.offsets)
+            )
+            return tuple((offset + low, offset + high) for offset, (low, high) in placed)
+        return box if before_casts(view)[1:] else None
+
+    def _has_unit_steps(self, subset: Subset) -> bool:
+        return all(self.of(step) == ONE for step in subset.steps)
+
+    def _over_loops(self, op: Operation, box: Box | None) -> Iterator[tuple[Operation, Box | None]]:
+        yield op, box
+        while (loop := op.parent_op()) and (model := LoopLikeOpInterface.of(loop)):
+            if op.parent is not model.body(loop):
+                return
+            for induction in reversed(model.inductions(loop)):
+                lower, upper, step = map(self._evaluate, loop_range(induction))
+                if lower is None or upper is None or step is None:
+                    return
+                if box and (swept := self._swept(box, induction.variable, lower, upper, step)):
+                    box = swept
+                elif not is_at_most(lower + ONE, upper):
+                    return
+            values = self.values_in(*(bound for bounds in box or () for bound in bounds))
+            if any(loop.is_ancestor(value.owner) for value in values):
+                return
+            yield (op := loop), box
+
+    def _swept(
+        self,
+        box: Box,
+        variable: SSAValue | None,
+        lower: Polynomial,
+        upper: Polynomial,
+        step: Polynomial,
+    ) -> Box | None:
+        """The union over a loop, if the box moves along one dimension and leaves no gap."""
+        moving = [at for at, bounds in enumerate(box) if variable in self.values_in(*bounds)]
+        if variable is None or len(moving) != 1:
+            return None
+        (low, high), minus = box[moving[0]], self.of(-1)
+        size = high + low * minus
+        factor = size.over(step) or ONE
+        rest = low + self.of(variable) * factor * minus
+        if variable in self.values_in(rest, size) or not is_at_most(step * factor, size):
+            return None
+        swept = rest + lower * factor, rest + upper * factor
+        return *box[: moving[0]], swept, *box[moving[0] + 1 :]
+
+    def _without(self, buffer: SSAValue, left: Elements, fills: Sequence[Box | None]) -> Elements:
+        for fill in fills:
+            if fill is None:
+                return ()
+            boxes = (self._whole(buffer),) if left is None else left
+            rest = tuple(part for box in boxes for part in _subtract(box, fill))
+            left = left if rest == boxes else rest
+        return left
+
+    def _whole(self, buffer: SSAValue) -> Box:
+        return tuple(
+            (ZERO, self.of((buffer, at))) for at in range(len(shape_of(buffer.type) or ()))
+        )
+
+    def _dimension(self, shaped: SSAValue, at: int, /) -> Polynomial | None:
+        if (casts := before_casts(shaped))[1:] and shape_of(casts[1].type):
+            return self.of((casts[1], at))
+        if isinstance(shaped, BlockArgument):
+            return None
+        if isinstance(geometry := _geometry(shaped), Subset):
+            return self.of(geometry.sizes[geometry.kept[at]])
+        model = AllocationOpInterface.of(op := owner_op(shaped))
+        sizes = model.dynamic_sizes(op) if model else None
+        shape = list(shape_of(shaped.type) or ())
+        return self.of(sizes[shape[:at].count(DYNAMIC_INDEX)]) if sizes else None
+
+
+def _geometry(view: SSAValue) -> object:
+    model = ViewLikeOpInterface.of(view.op) if isinstance(view, OpResult) else None
+    return model.geometry(owner_op(view)) if model else None
+
+
+def _viewed(view: SSAValue) -> SSAValue | None:
+    """The source of a view whose elements are among the source's."""
+    if casts := before_casts(view)[1:]:
+        return casts[0]
+    if not isinstance(_geometry(view), Permutation | Reshape | Subset):
+        return None
+    return ViewLikeOpInterface.required(op := owner_op(view)).views(op)[0].source
+
+
+def _subtract(box: Box, fill: Box) -> list[Box]:
+    """Boxes that cover what is left."""
+    if any(is_at_most(high, low) for low, high in box):
+        return []
+    if len(box) != len(fill):
+        return [box]
+    parts, middle = list[Box](), list(box)
+    for at, ((low, high), (start, end)) in enumerate(zip(box, fill, strict=True)):
+        is_comparable = difference(low, start) is not None or difference(high, end) is not None
+        if not is_comparable or is_at_most(high, start) or is_at_most(end, low):
+            return [box]
+        if not is_at_most(start, low):
+            parts.append((*middle[:at], (low, start), *middle[at + 1 :]))
+            low = start
+        if not is_at_most(high, end):
+            parts.append((*middle[:at], (end, high), *middle[at + 1 :]))
+            high = end
+        middle[at] = low, high
+    return parts
