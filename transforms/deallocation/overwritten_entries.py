@@ -8,9 +8,13 @@ from collections.abc import Container, Hashable
 
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis.control_flow import FlowGraph
+from ...analysis.bounds import Bounds
+from ...analysis.call_graph import CallGraph
+from ...analysis.control_flow import FlowGraph, Point
+from ...analysis.execution import Execution
 from ...analysis.function_summary import FunctionSummaries, ModRef
-from ...analysis.integer_expressions import constant_of
+from ...analysis.graphs import reachable
+from ...analysis.integer_expressions import WRAP, Apply, Expression, constant_of, definition
 from ...analysis.loops import LoopNest
 from ...analysis.roots import owner_op
 from ...analysis.stores import is_table
@@ -25,6 +29,7 @@ def require_no_overwrites(origins: Origins, giving_up: Container[Operation]) -> 
     freed = FunctionSummaries(aliases).anywhere(ModRef.FREE)
     for flow in aliases.flows.values():
         graph, loops = flow.graph, LoopNest(flow.graph)
+        execution = Execution(graph, loops, Bounds())
         pending: dict[Hashable, Operation] = {}
         for op in sorted(filter(entry_write, flow.users), key=lambda op: graph.points[op].order):
             write = entry_write(op)
@@ -36,6 +41,8 @@ def require_no_overwrites(origins: Origins, giving_up: Container[Operation]) -> 
             if op in giving_up and not aliases.origin_set(write.value) & freed:
                 if _is_repeated(graph, loops, op, write):
                     raise _overwritten(op, op)
+                if _is_fixed_entry(graph, execution, op, write):
+                    _require_one_call(aliases.calls, graph.unit, op)
                 pending[entry] = op
 
 
@@ -66,14 +73,46 @@ def _is_repeated(graph: FlowGraph, loops: LoopNest, op: Operation, write: Access
         at = graph.definition(value)
         return _name(value) is value and at is not None and loop in loops.around(at.node)
 
+    def advances(index: Expression) -> bool:
+        """Whether it is a sum of multiples of what the loop counts or carries."""
+        if isinstance(index, Apply):
+            is_linear = index.name in ("addi", "subi", "muli", "shli", WRAP)
+            return is_linear and (advances(index.left) or advances(index.right))
+        if isinstance(index, int) or not varies(index):
+            return False
+        found = definition(index)
+        # What is carried or loaded may be a count of the entries that are in use.
+        return advances(found) if isinstance(found, Apply | SSAValue) else True
+
     latches = [e.source for e in loop.head.live_incoming() if loop in loops.around(e.source)]
     is_certain = all(graph.dominators.dominates(node, latch) for latch in latches)
     assert write.value is not None
-    return (
-        is_certain
-        and varies(write.value)
-        and not any(map(varies, (write.buffer, *(write.indices or ()))))
-    )
+    moves_on = varies(write.buffer) or any(map(advances, write.indices or ()))
+    return is_certain and varies(write.value) and not moves_on
+
+
+def _is_fixed_entry(graph: FlowGraph, execution: Execution, op: Operation, write: Access) -> bool:
+    """Whether each call of the function stores into one and the same entry of a global."""
+    is_fixed = all(_name(each) is not each for each in (write.buffer, *(write.indices or ())))
+    return is_fixed and execution.first_equivalent(graph.points[op].node) is graph.entry
+
+
+def _require_one_call(calls: CallGraph, function: Operation, store: Operation) -> None:
+    """Two calls in one function, or one in a loop, overwrite the entry."""
+    for callee in reachable(
+        [function], lambda f: [calls.caller[c] for c in calls.callers.get(f, ())]
+    ):
+        earlier: dict[Operation, Point] = {}
+        for call in calls.callers.get(callee, ()):
+            graph = calls.graph(caller := calls.caller[call])
+            if (point := graph.points.get(call)) is None or point.node.index < 0:
+                continue
+            first = earlier.setdefault(caller, point)
+            is_second = first != point and (
+                graph.dominates(first, point) or graph.dominates(point, first)
+            )
+            if is_second or graph.is_loop(point.node.stage):
+                raise _overwritten(store, call)
 
 
 def _overwritten(store: Operation, overwrite: Operation) -> OpError:

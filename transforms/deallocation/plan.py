@@ -27,6 +27,7 @@ from .frees import Case, plan_cases
 from .origins import Kind, Origins, buffer_results
 from .overwritten_entries import entry_write, require_no_overwrites
 from .questions import Question, Questions
+from .registrations import require_unregistered
 from .releases import How, IsLocal, Release, Releases
 from .relevance import Relevance
 from .use_ranges import unfinished_transfer
@@ -109,6 +110,10 @@ class _Planner:
         for each in liveness:
             self._plan_unit(each)
         self._require_known_fates(releases)
+        frees = (a for plan in self.plans.values() for a in plan.actions if isinstance(a, Free))
+        self._freed = reachable((free.root for free in frees), aliasing.sources)
+        owned = (root.value for root in self._freed if root in origins.sources)
+        require_unregistered(origins, filter(None, owned))
         tokens, transfers = self._async.tokens, self._async.transfers
         if any(tokens[op].waits or transfers[op].unfinished for op in aliasing.units):
             self._plan_waits()
@@ -307,9 +312,7 @@ class _Planner:
                 raise held_by_terminator(node.ops[-1])
 
     def _plan_waits(self) -> None:
-        links = self._aliasing.sources
-        actions = [action for plan in self.plans.values() for action in plan.actions]
-        freed = reachable((action.root for action in actions if isinstance(action, Free)), links)
+        links, freed = self._aliasing.sources, self._freed
         for op, plan in self.plans.items():
             graph, roots = plan.aliasing.graph, plan.aliasing.roots
             # A clone must not read what is still being written.

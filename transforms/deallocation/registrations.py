@@ -1,11 +1,16 @@
-"""End a buffer's registration with a driver after its last use, so that it may be freed."""
+"""A buffer that is registered with a driver must be unregistered before a pass frees it."""
+
+from collections.abc import Iterable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
+from ...analysis.aliasing import UnitAliasing
 from ...analysis.allocators import discard
 from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import union
+from ...analysis.control_flow import Node
+from ...analysis.graphs import reachable
 from ...analysis.roots import owner_op
 from ...interfaces import MemoryAccessOpInterface, OpError, op_name
 from ...interfaces.access import registered_by
@@ -15,30 +20,20 @@ from .use_ranges import UseRange, definitions_and_uses
 
 
 def add_unregisters(origins: Origins) -> None:
-    """A buffer that the program itself unregisters, frees or hands out is left to it."""
+    """After the last use of each buffer that lives and dies beside its registration."""
     aliasing, aliases = origins.aliasing, origins.aliasing.aliases
     pending, plan = AsyncLifetimes(aliasing), list[tuple[Operation, UseRange]]()
-    for function, flow in aliases.flows.items():
-        for op in filter(registered_by, flow.users):
-            buffers = aliases.resolve(union(map(aliases.object_set, registered_by(op))))
-            values = aliases.values_with(buffers)
-            ours = [each for each in aliases.members(buffers - aliases.outside) if origins.of(each)]
-            if not ours or _is_ended_by_program(origins, op, values):
-                continue
-            unit = aliasing.units[function]
-            local = [value for value in values if aliases.unit_of[value] is function]
-            found = UseRange.around(unit.graph, [op, *definitions_and_uses(unit, local, pending)])
-            if found.block is not op.parent or aliases.crosses_boundary(function, buffers):
-                raise OpError(
-                    op,
-                    "cannot tell where this registration ends, and it must before the free",
-                    *(
-                        (owner_op(each.value), "the buffer comes from here")
-                        for each in ours[:1]
-                        if each.value
-                    ),
-                    "unregister the buffer, or register it in the block that allocates it",
-                )
+    for unit, op in _open_registrations(origins):
+        function, names = unit.graph.unit, _unregister_names(op)
+        buffers = union(map(aliases.origin_set, registered_by(op)))
+        values = aliases.values_with(buffers)
+        users = (use.operation for value in values for use in value.uses)
+        is_managed = any(op_name(each) in names or origins.freed_by(each) for each in users)
+        if is_managed or buffers & aliases.outside or aliases.crosses_boundary(function, buffers):
+            continue
+        local = [value for value in values if aliases.unit_of[value] is function]
+        found = UseRange.around(unit.graph, [op, *definitions_and_uses(unit, local, pending)])
+        if found.block is op.parent and any(map(origins.of, aliases.members(buffers))):
             plan.append((op, found))
     for op, found in plan:
         for end in found.ends:
@@ -46,9 +41,47 @@ def add_unregisters(origins: Origins) -> None:
             insert(PatternRewriter(end), ops, end, op.location)
 
 
-def _is_ended_by_program(origins: Origins, registration: Operation, values: list[SSAValue]) -> bool:
+def require_unregistered(origins: Origins, to_free: Iterable[SSAValue]) -> None:
+    if not (registrations := list(_open_registrations(origins))):
+        return
+    aliases = origins.aliasing.aliases
+    freed = union(map(aliases.origin_set, to_free))
+    for _, op in registrations:
+        for each in aliases.members(union(map(aliases.origin_set, registered_by(op))) & freed):
+            raise OpError(
+                op,
+                "this registration may not have ended when its buffer is freed",
+                *([(owner_op(each.value), "the buffer comes from here")] if each.value else []),
+                "unregister the buffer on every path through this function, or free it yourself",
+            )
+
+
+def _open_registrations(origins: Origins) -> Iterator[tuple[UnitAliasing, Operation]]:
+    for unit in origins.aliasing.units.values():
+        for op in filter(registered_by, unit.flow.users):
+            if not _is_always_ended(unit, op):
+                yield unit, op
+
+
+def _is_always_ended(unit: UnitAliasing, registration: Operation) -> bool:
+    """Whether each path unregisters the very same buffers before it returns or comes round."""
+    names, (start, offset) = _unregister_names(registration), unit.graph.points[registration]
+    roots = [unit.of(each).roots[:1] for each in registered_by(registration)]
+
+    def ends_it(op: Operation) -> bool:
+        return op_name(op) in names and [unit.of(each).roots[:1] for each in op.operands] == roots
+
+    def onward(node: Node) -> list[Node]:
+        return [] if any(map(ends_it, node.ops)) else [edge.target for edge in node.outgoing]
+
+    if any(map(ends_it, start.ops[offset:])):
+        return True
+    later = reachable((edge.target for edge in start.outgoing), onward)
+    is_left = any(not node.outgoing and not any(map(ends_it, node.ops)) for node in later)
+    return bool(later) and start not in later and not is_left
+
+
+def _unregister_names(registration: Operation) -> set[str]:
     ops = MemoryAccessOpInterface.required(registration).build_unregister(registration)
-    names = {op_name(op) for op in ops}
     discard(ops)
-    users = (use.operation for value in values for use in value.uses)
-    return any(op_name(op) in names or origins.freed_by(op) for op in users)
+    return {op_name(op) for op in ops}

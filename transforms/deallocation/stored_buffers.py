@@ -24,7 +24,7 @@ from functools import partial, reduce
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.alias_analysis import MemoryObject
+from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.allocators import Recipe
 from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import EMPTY, BitSet, union
@@ -45,6 +45,7 @@ from ...interfaces import (
 from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ..expressions import can_build
 from .origins import Origins, Source
+from .registrations import require_unregistered
 from .use_ranges import UseRange, definitions_and_uses, missing_waits
 
 
@@ -91,7 +92,9 @@ class Group:
 
 
 def plan_stored_buffers(origins: Origins, may_change_signatures: bool) -> list[Group]:
-    return list(_Planner(origins, may_change_signatures).groups())
+    groups = list(_Planner(origins, may_change_signatures).groups())
+    require_unregistered(origins, (b for g in groups for part in g.parts for b in part.buffers))
+    return groups
 
 
 class _Planner:
@@ -107,8 +110,11 @@ class _Planner:
         held = EMPTY
         for table, contents in aliases.stored.items():
             if table.number not in aliases.outside:
-                held |= contents
-                for each in aliases.members(contents - aliases.unknown):
+                stored = aliases.members(contents - aliases.unknown)
+                # An op is marked as a whole, so all the buffers that it makes go together.
+                stored += [other for each in stored for other in self._made_with(each)]
+                held |= BitSet(each.number for each in stored)
+                for each in stored:
                     neighbours.setdefault(table, []).append(each)
                     neighbours.setdefault(each, []).append(table)
         for members in components(neighbours, neighbours.__getitem__):
@@ -117,6 +123,12 @@ class _Planner:
             if buffers:
                 local = (each for each in members if each.number not in aliases.outside)
                 yield self._plan(Group(BitSet(each.number for each in (*buffers, *local))), buffers)
+
+    def _made_with(self, buffer: MemoryObject) -> list[MemoryObject]:
+        is_made = buffer.kind is ObjectKind.ALLOCATION and isinstance(buffer.value, OpResult)
+        results = owner_op(buffer.value).results if is_made and buffer.value else ()
+        objects = (each for result in results for each in self._aliases.underlying_objects(result))
+        return [each for each in objects if each is not buffer and each.value in results]
 
     def _may_leak(self, buffer: MemoryObject) -> bool:
         """Not if its own block goes on to free it."""

@@ -136,10 +136,10 @@ class ArenaPlacer:
                 conditions = () if is_small else execution.conditions(home.point.node, inner)
                 if conditions is None or not home.can_test(conditions):
                     break
-                depth = len(list(loops.around(home.point.node)))
-                if found is None or depth < len(list(loops.around(found[0].point.node))):
+                around = set(loops.around(home.point.node))
+                if found is None or around < set(loops.around(found[0].point.node)):
                     found = home, conditions
-                if not depth:
+                if not around:
                     break
         if found is not None:
             return found

@@ -162,9 +162,16 @@ class Lifter:
 
     def _preheader(self, loop: Loop) -> HoistPoint | None:
         if loop not in self._preheaders:
-            above = self._unit.graph.dominators.immediate_dominator(loop.head)
-            is_before = above and above.ops and loop not in self._unit.loops.around(above)
-            home = HoistPoint(Point(above, len(above.ops) - 1)) if above and is_before else None
+            # The nearest dominator may lie in an earlier loop, which runs it more often.
+            graph, loops = self._unit.graph, self._unit.loops
+            around = list(loops.around(loop.head))[1:]
+            before = (
+                Point(node, len(node.ops) - 1)
+                for node in dominators_of(loop.head)
+                if node.ops and next(loops.around(node), None) in (None, *around)
+            )
+            point = next((each for each in before if graph.sees(Point(loop.head, 0), each)), None)
+            home = HoistPoint(point) if point else None
             self._preheaders[loop] = home
         return self._preheaders[loop]
 

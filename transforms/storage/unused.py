@@ -13,12 +13,12 @@ from ...analysis.speculation import has_no_effect
 from ...dialects.builders import Ops
 from ...interfaces import (
     AllocationOpInterface,
-    AsyncOpInterface,
     BarrierOpInterface,
     Effect,
     MemoryAccessOpInterface,
     QueuedOpInterface,
     TaggedTransferOpInterface,
+    TokenKind,
     ViewLikeOpInterface,
 )
 from ...interfaces.walking import walk
@@ -83,7 +83,7 @@ def _only_writes(op: Operation, own: set[SSAValue]) -> bool:
     is_awaited = (
         QueuedOpInterface.of(op) or TaggedTransferOpInterface.of(op) or BarrierOpInterface.of(op)
     )
-    if model is None or is_awaited or (op.results and AsyncOpInterface.of(op)):
+    if model is None or is_awaited or any(map(TokenKind.of, (*op.operand_types, *op.result_types))):
         return False
     written = [each for each in model.accesses(op) if each.effect is not Effect.READ]
     return (

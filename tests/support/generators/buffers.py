@@ -37,6 +37,7 @@ REFUSALS = (
     "cannot tell which allocator's free this buffer needs",
     "gpu.memcpy, which cannot take memref<*",
     "would leak when its entry is overwritten",
+    "may not have ended when its buffer is freed",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",
