@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation
 
-from ..interfaces import TokenKind
-from ..interfaces.calls import arguments_of, signature_of
+from ..interfaces.calls import arguments_of
 from .aliasing import Aliasing, UnitAliasing
 from .async_tokens import AsyncUses, roots_in_use
 from .async_transfers import find_transfers
@@ -59,10 +58,10 @@ class AsyncLifetimes:
     def _summarise(self, function: Operation) -> _Pending:
         unit, calls = self._aliasing.units[function], self._aliasing.calls
         hidden = set(self._left_by_callees(unit))
-        unawaited = {root for roots in self.tokens[function].waits.values() for root in roots}
-        if unawaited and calls.targets_with[function]:
-            gives_token = any(map(TokenKind.of, signature_of(function).outputs))
-            hidden |= set() if gives_token else unawaited
+        tokens = self.tokens[function]
+        unawaited = {root for roots in tokens.waits.values() for root in roots}
+        for token, roots in tokens.waits.items() if calls.targets_with[function] else ():
+            hidden.update(() if tokens.is_always_returned(token) else roots)
         self.roots[function] = hidden | unawaited | self.transfers[function].outliving
         found = reachable(hidden, sources)
         results = (

@@ -39,6 +39,10 @@ class AsyncUses:
                 for root in roots_in_use(unit, token.op):
                     self._keep_alive(root, token)
 
+    def is_always_returned(self, token: SSAValue) -> bool:
+        """Whether the function's callers get it to wait for, whichever way it returns."""
+        return all(token in edge.values for edge in self._graph.exit.live_incoming())
+
     def _order(self, op: Operation) -> tuple[int, int]:
         return self._graph.points[op].order
 

@@ -31,7 +31,11 @@ from ..interfaces import (
 )
 from ..interfaces.bufferization import is_tensor
 from ..interfaces.views import GetGlobalOpInterface
+from .bounds import Bounds, Range
 from .control_flow import FlowGraph, Node, Point
+
+_FIRST_PAGE = Range(-4096, 4096)
+"""No buffer lies there, so a remainder that tests an alignment is no address."""
 
 Key = SSAValue | int
 """A value, or the position of a result at the function's exit."""
@@ -91,7 +95,7 @@ def takes_address(op: Operation) -> bool:
 class ValueFlow:
     def __init__(self, graph: FlowGraph, may_refer: Callable[[SSAValue], bool]) -> None:
         """`may_refer` picks the parameters, call results and loads that count besides memrefs."""
-        self.graph = graph
+        self.graph, self._bounds = graph, Bounds()
         self.captured: dict[Operation, dict[SSAValue, None]] = {}
         """For an op whose regions are scopes, the values from outside that they refer to."""
         self._received: dict[Key, tuple[Node, int]] = {}
@@ -162,8 +166,9 @@ class ValueFlow:
                 yield from (result for result in owner.results if _is_opaque(result.type))
                 scope = scope.owner.node.scope
 
-    @staticmethod
-    def _results_that_refer(op: Operation, value: SSAValue, is_address: bool) -> Iterator[Key]:
+    def _results_that_refer(
+        self, op: Operation, value: SSAValue, is_address: bool
+    ) -> Iterator[Key]:
         if model := ViewLikeOpInterface.of(op):
             yield from (view.result for view in model.views(op) if view.source is value)
         is_unknown = not (model or MemoryAccessOpInterface.of(op) or AllocationOpInterface.of(op))
@@ -171,6 +176,7 @@ class ValueFlow:
         for result in op.results:
             type_ = result.type
             is_number = computes and not is_plain_data(type_) and not TokenKind.of(type_)
+            is_number = is_number and not _FIRST_PAGE.covers(self._bounds.range(result))
             if is_tensor(type_) or is_number or (is_unknown and _is_opaque(type_)):
                 yield result
 

@@ -16,6 +16,7 @@ from xdsl.utils.hints import isa
 from ..interfaces import AllocationOpInterface
 from ..interfaces.bufferization import MemorySpace
 from .builders import INDEX, Ops, Size, build, segments
+from .layouts import layout_of
 
 Allocate = Callable[[Attribute, Sequence[SSAValue]], Operation]
 """Builds the op that allocates a type, given its dynamic sizes."""
@@ -112,6 +113,10 @@ def _allocate_ranked(
     ops: Ops, type_: MemRefType, sizes: Sequence[Size], allocate: Allocate
 ) -> SSAValue | None:
     layout = type_.layout
+    if isinstance(layout, AffineMapAttr) and (found := layout_of(type_)) is not None:
+        # MLIR lowers no allocation with such a layout, but it does a cast to it.
+        layout = StridedLayoutAttr(found[1:], found[0])
+        type_ = MemRefType(type_.element_type, type_.shape, layout, type_.memory_space)
     if not isinstance(layout, StridedLayoutAttr):
         if isinstance(layout, AffineMapAttr) and layout.data.num_symbols:
             return None

@@ -11,6 +11,8 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from ..analysis.allocators import nested_ops
 from ..analysis.call_graph import ops_within
 from ..analysis.control_flow import units
+from ..analysis.integer_expressions import Dimension, allocated_size, definition
+from ..dialects.builders import Ops
 
 
 def apply_pattern(pattern: RewritePattern, ops: Iterable[Operation]) -> None:
@@ -61,6 +63,24 @@ def add_results(op: Operation, types: Sequence[Attribute]) -> list[OpResult]:
     added = [OpResult(type_, op, len(op.results) + index) for index, type_ in enumerate(types)]
     op.results = SSAValues((*op.results, *added))
     return added
+
+
+def known_dimensions(buffer: SSAValue) -> list[tuple[SSAValue, int | SSAValue]]:
+    """The values that read a size of a new buffer, each with that size."""
+    found = (
+        (result, definition(result)) for use in buffer.uses for result in use.operation.results
+    )
+    sizes = ((value, allocated_size(dim)) for value, dim in found if isinstance(dim, Dimension))
+    return [(value, size) for value, size in sizes if size is not None]
+
+
+def fold_dimensions(
+    rewriter: PatternRewriter, dimensions: Sequence[tuple[SSAValue, int | SSAValue]]
+) -> None:
+    """A size of an allocation is a valid affine symbol, but not one of most other memrefs."""
+    for value, size in reversed(dimensions):
+        if isinstance(op := value.owner, Operation) and op.parent is not None:
+            replace(rewriter, op, ops := Ops(), [ops.as_value(size)])
 
 
 def erase_unused(rewriter: PatternRewriter, values: Iterable[SSAValue]) -> None:

@@ -6,7 +6,7 @@ what it loads from that table is trusted to do so in time.
 
 from collections.abc import Container, Hashable
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.bounds import Bounds
 from ...analysis.call_graph import CallGraph
@@ -18,7 +18,14 @@ from ...analysis.integer_expressions import WRAP, Apply, Expression, constant_of
 from ...analysis.loops import LoopNest
 from ...analysis.roots import owner_op
 from ...analysis.stores import is_table
-from ...interfaces import Access, Effect, MemoryAccessOpInterface, OpError
+from ...interfaces import (
+    Access,
+    Effect,
+    Likeness,
+    MemoryAccessOpInterface,
+    OpError,
+    ViewLikeOpInterface,
+)
 from ...interfaces.views import GetGlobalOpInterface
 from .origins import Origins
 
@@ -36,9 +43,10 @@ def require_no_overwrites(origins: Origins, giving_up: Container[Operation]) -> 
             assert write is not None and write.value is not None
             entry = _name(write.buffer), *map(_name, write.indices or ())
             earlier = pending.pop(entry, None)
-            if earlier and graph.dominates(graph.points[earlier], graph.points[op]):
+            if earlier and _is_followed(graph, execution, earlier, op):
                 raise _overwritten(earlier, op)
-            if op in giving_up and not aliases.origin_set(write.value) & freed:
+            is_outside = aliases.origin_set(write.buffer) & aliases.outside
+            if op in giving_up and is_outside and not aliases.origin_set(write.value) & freed:
                 if _is_repeated(graph, loops, op, write):
                     raise _overwritten(op, op)
                 if _is_fixed_entry(graph, execution, op, write):
@@ -56,11 +64,24 @@ def entry_write(op: Operation) -> Access | None:
     return None
 
 
-def _name(value: SSAValue) -> Hashable:
+def _name(value: SSAValue) -> SSAValue | Attribute | int | None:
     """Equal for two values that are sure to be the same."""
-    model = GetGlobalOpInterface.of(op := owner_op(value))
+    view = ViewLikeOpInterface.of(op := owner_op(value))
+    for result, source, likeness in view.views(op) if view else ():
+        if result is value and likeness <= Likeness.CAST:
+            return _name(source)
+    model = GetGlobalOpInterface.of(op)
     constant = constant_of(value)
     return model.symbol(op) if model else value if constant is None else constant
+
+
+def _is_followed(
+    graph: FlowGraph, execution: Execution, first: Operation, second: Operation
+) -> bool:
+    """Whether one of the two, which are in the order of the text, runs whenever the other does."""
+    one, other = graph.points[first], graph.points[second]
+    is_certain = graph.dominates(Point(execution.first_equivalent(other.node), 0), one)
+    return is_certain or graph.dominates(one, other)
 
 
 def _is_repeated(graph: FlowGraph, loops: LoopNest, op: Operation, write: Access) -> bool:
@@ -70,8 +91,8 @@ def _is_repeated(graph: FlowGraph, loops: LoopNest, op: Operation, write: Access
         return False
 
     def varies(value: SSAValue) -> bool:
-        at = graph.definition(value)
-        return _name(value) is value and at is not None and loop in loops.around(at.node)
+        at = graph.definition(name) if isinstance(name := _name(value), SSAValue) else None
+        return at is not None and loop in loops.around(at.node)
 
     def advances(index: Expression) -> bool:
         """Whether it is a sum of multiples of what the loop counts or carries."""
@@ -93,7 +114,9 @@ def _is_repeated(graph: FlowGraph, loops: LoopNest, op: Operation, write: Access
 
 def _is_fixed_entry(graph: FlowGraph, execution: Execution, op: Operation, write: Access) -> bool:
     """Whether each call of the function stores into one and the same entry of a global."""
-    is_fixed = all(_name(each) is not each for each in (write.buffer, *(write.indices or ())))
+    is_fixed = not any(
+        isinstance(_name(each), SSAValue) for each in (write.buffer, *(write.indices or ()))
+    )
     return is_fixed and execution.first_equivalent(graph.points[op].node) is graph.entry
 
 

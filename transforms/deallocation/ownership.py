@@ -46,20 +46,25 @@ class OwnershipBasedBufferDeallocation(ModulePass):
         LowerDeallocations().apply(ctx, op)
         if self.private_function_dynamic_ownership:
             make_calls_private(op)
-        self._free_what_roots_do_not_follow(ctx, op)
+        # Most programs register and store no buffer, and are spared these analyses.
+        ops = list(walk(op))
+        if any(map(registered_by, ops)):
+            add_unregisters(Origins(ctx, Aliasing(CallGraph(op))))
+        has_more = any(map(_may_store_references, ops)) and self._free_stored(
+            ctx, op, is_freed=False
+        )
         clone_by_allocator(ctx, op)
         plan = plan_ownership(ctx, op, self.private_function_dynamic_ownership)
         apply_pattern(ApplyOwnership(plan), plan.units)
+        if has_more:
+            self._free_stored(ctx, op, is_freed=True)
 
-    def _free_what_roots_do_not_follow(self, ctx: Context, module: ModuleOp) -> None:
-        """Most programs register and store no buffer, and are spared these analyses."""
-        ops = list(walk(module))
-        if any(map(registered_by, ops)):
-            add_unregisters(Origins(ctx, Aliasing(CallGraph(module))))
-        if any(map(_may_store_references, ops)):
-            origins = Origins(ctx, Aliasing(CallGraph(module)))
-            groups = plan_stored_buffers(origins, self.private_function_dynamic_ownership)
-            apply_pattern(FreeStoredBuffers(groups), [module])
+    def _free_stored(self, ctx: Context, module: ModuleOp, is_freed: bool) -> bool:
+        """Whether some groups of stored buffers are left until after the ownership analysis."""
+        origins = Origins(ctx, Aliasing(CallGraph(module)))
+        groups = plan_stored_buffers(origins, self.private_function_dynamic_ownership, is_freed)
+        apply_pattern(FreeStoredBuffers([each for each in groups if not each.can_wait]), [module])
+        return any(each.can_wait for each in groups)
 
 
 @dataclass

@@ -18,7 +18,7 @@ from ...analysis.roots import Choice, Parameter, Returned, Root, descendants, ow
 from ...analysis.sharing import Sharing
 from ...analysis.stores import is_table
 from ...interfaces import Guard, OpError, SelectLikeOpInterface
-from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
+from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE, is_manually_freed
 from ..carrying import Demand
 from ..facts import FALSE, TRUE, Fact
 from ..refutation import Refuter
@@ -299,11 +299,25 @@ class _Planner:
                 is_handed_over = self._answer(question, point)
                 leftovers.append(question._replace(kinds=frozenset(possible) - fitting))
                 kept.add(roots[0])
-            if is_handed_over is not TRUE:
+            if is_handed_over is not TRUE and not self._is_left_to_caller(unit, position):
                 plan.actions.append(plan_clone(self._origins, point, position, is_handed_over))
         self._plan_deaths(plan, live, [root for root in held if root not in kept], point)
         for question in leftovers:
             self._plan_free(plan, question, point)
+
+    def _is_left_to_caller(self, unit: UnitAliasing, position: int) -> bool:
+        """A new result that is marked as manually freed, and that nothing frees, needs no clone."""
+        aliases, function = self._aliasing.aliases, unit.graph.unit
+        origins = aliases.resolve(aliases.returned(function, position))
+        family = self._origins.named(function, position).kind.family
+        for buffer in (each.value for each in aliases.members(origins)):
+            is_manual = isinstance(buffer, OpResult) and is_manually_freed(buffer.op)
+            kind = self._origins.kind_of(buffer) if isinstance(buffer, OpResult) else None
+            if not is_manual or kind is None or kind.family != family:
+                return False
+        users = (use.operation for value in aliases.values_with(origins) for use in value.uses)
+        is_freed = any(map(self._origins.freed_by, users))
+        return bool(origins) and aliases.is_new_result(function, position) and not is_freed
 
     def _require_borrowed(self, held: list[Root], node: Node) -> None:
         point = Point(node, len(node.ops) - 1)
@@ -314,11 +328,10 @@ class _Planner:
     def _plan_waits(self) -> None:
         links, freed = self._aliasing.sources, self._freed
         for op, plan in self.plans.items():
-            graph, roots = plan.aliasing.graph, plan.aliasing.roots
+            tokens, roots = self._async.tokens[op], plan.aliasing.roots
             # A clone must not read what is still being written.
             cloned = [action.value for action in plan.actions if isinstance(action, Clone)]
             freed |= reachable((root for v in cloned for root in plan.aliasing.of(v).roots), links)
-            returned = {value for edge in graph.exit.incoming for value in edge.values}
             at_risk = descendants(roots, (root for root in roots if root in freed))
             # A caller frees its buffer once the call ends, unless it gets a token to wait for.
             has_callers = bool(self._aliasing.calls.targets_with[op])
@@ -331,9 +344,9 @@ class _Planner:
                     raise unfinished_transfer(transfer)
             plan.waits = [
                 token
-                for token, used in self._async.tokens[op].waits.items()
+                for token, used in tokens.waits.items()
                 if any(
-                    root in at_risk or (root in outliving and token not in returned)
+                    root in at_risk or (root in outliving and not tokens.is_always_returned(token))
                     for root in used
                 )
             ]

@@ -16,10 +16,13 @@ in a run-time list when it is allocated, and struck off when the program frees i
 
 A private function that shares a group with its callers takes their lists as further arguments.
 The allocations are then marked as manually freed, so the ownership analysis leaves them alone.
+
+Where it can, a list is added after that analysis has run, which at once frees each buffer that is
+not stored after all. It cannot where threads would then have to change the list.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -29,7 +32,7 @@ from ...analysis.allocators import Recipe
 from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import EMPTY, BitSet, union
 from ...analysis.control_flow import Scope, returns_of
-from ...analysis.graphs import components
+from ...analysis.graphs import components, reachable
 from ...analysis.integer_expressions import Apply, Expression, loop_range, values_in
 from ...analysis.roots import owner_op
 from ...analysis.stores import possible_stores
@@ -45,6 +48,7 @@ from ...interfaces import (
 from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ..expressions import can_build
 from .origins import Origins, Source
+from .overwritten_entries import entry_write, require_no_overwrites
 from .registrations import require_unregistered
 from .use_ranges import UseRange, definitions_and_uses, missing_waits
 
@@ -89,16 +93,25 @@ class Group:
         self.ranges: dict[Operation, UseRange] = {}
         self.clones: list[tuple[Operation, int]] = []
         """The returns to outside callers that may give one of the buffers, and the positions."""
+        self.can_wait = False
+        """Whether it is better planned again after the ownership analysis."""
 
 
-def plan_stored_buffers(origins: Origins, may_change_signatures: bool) -> list[Group]:
-    groups = list(_Planner(origins, may_change_signatures).groups())
+def plan_stored_buffers(
+    origins: Origins, may_change_signatures: bool, is_freed: bool
+) -> list[Group]:
+    """`is_freed` says that the ownership analysis has run."""
+    groups = list(_Planner(origins, may_change_signatures, is_freed).groups())
     require_unregistered(origins, (b for g in groups for part in g.parts for b in part.buffers))
+    removals = (op for g in groups for part in g.parts for op, _ in part.removals)
+    if stores := set(filter(entry_write, removals)):
+        require_no_overwrites(origins, stores)
     return groups
 
 
 class _Planner:
-    def __init__(self, origins: Origins, may_change_signatures: bool) -> None:
+    def __init__(self, origins: Origins, may_change_signatures: bool, is_freed: bool) -> None:
+        self._is_freed = is_freed
         self._origins, self._may_change_signatures = origins, may_change_signatures
         self._aliasing, self._aliases = origins.aliasing, origins.aliasing.aliases
         self._calls, self._pending = self._aliasing.calls, AsyncLifetimes(self._aliasing)
@@ -165,8 +178,41 @@ class _Planner:
         group.parts += lists.values()
         for each in group.parts:
             self._find_homes(group, each)
-        self._find_clones(group, BitSet(each.number for each in buffers))
+        if not self._is_freed:
+            self._find_clones(group, BitSet(each.number for each in buffers))
+            group.can_wait = self._can_wait(group, buffers)
         return group
+
+    def _can_wait(self, group: Group, buffers: list[MemoryObject]) -> bool:
+        if not any(each.needs_list for each in group.parts) or any(map(_is_handle, buffers)):
+            return False
+        for function, values in self._values.items():
+            flow = self._aliases.flows[function]
+            users = {use.operation for value in values for use in value.uses}
+            users = {op for op in users if op in flow.graph.points}
+            stores = (each for op in users for each in possible_stores(op, flow, self._calls))
+            if (
+                function in self._concurrent
+                or any(flow.graph.points[op].node.scope.owner for op in users)
+                or not all(store.is_certain for store in stores)
+            ):
+                return False
+        return self._may_change_signatures
+
+    @cached_property
+    def _concurrent(self) -> dict[Operation, None]:
+        """The functions that threads may run, or that unknown callers may."""
+        calls = self._calls
+
+        def is_concurrent(call: Operation) -> bool:
+            point = calls.graph(calls.caller[call]).points.get(call)
+            return bool(LaunchOpInterface.of(call) or (point and point.node.scope.owner))
+
+        def callees(function: Operation) -> list[Operation]:
+            return [calls.callee[c] for c in calls.calls.get(function, ()) if c in calls.callee]
+
+        started = (calls.callee[call] for call in calls.callee if is_concurrent(call))
+        return reachable([*started, *calls.address_taken], callees)
 
     def _removals(self, buffers: BitSet) -> Iterator[tuple[Operation, SSAValue, BitSet]]:
         """The ops that may free some of `buffers`, or store them where callers can reach them."""
@@ -178,6 +224,12 @@ class _Planner:
                 raise _unknown_fate(each.value, "its table is copied to where callers can reach it")
         for function, values in self._values.items():
             flow = aliases.flows[function]
+            # The ownership analysis has made each result for outside callers theirs alone.
+            is_entry = self._is_freed and not self._calls.targets_with[function]
+            for end in (
+                (edge.op for edge in flow.graph.exit.live_incoming() if edge.op) if is_entry else ()
+            ):
+                yield from ((end, v, aliases.origin_set(v) & buffers) for v in end.operands)
             users = (use.operation for value in values for use in value.uses)
             for op in (op for op in dict.fromkeys(users) if op in flow.users):
                 for value in self._origins.freed_by(op):

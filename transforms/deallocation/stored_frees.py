@@ -54,9 +54,6 @@ def _add_list(rewriter: PatternRewriter, owned: OwnedList) -> None:
             continue
         lists[function] = BufferList.create(ops := Ops(), types)
         insert(rewriter, ops, InsertPoint.before(home.first), location)
-        for end in home.ends:
-            lists[function].destroy(ops := Ops(), owned.build_free)
-            insert(rewriter, ops, end, location)
     for loop, counts in owned.reservations.items():
         ops = Ops()
         total: Size = 0
@@ -80,6 +77,10 @@ def _add_list(rewriter: PatternRewriter, owned: OwnedList) -> None:
             extend_operands(call, [ops.poison(each) for each in BufferList.types(types)])
         set_argument_attributes(call, argument_attributes(call, len(call.operands)))
         insert(rewriter, ops, InsertPoint.before(call), call.location)
+    for function, home in owned.homes.items():
+        for end in home.ends if home else ():
+            lists[function].destroy(ops := Ops(), owned.build_free)
+            insert(rewriter, ops, end, location)
 
 
 def _add_frees(rewriter: PatternRewriter, owned: OwnedList) -> None:

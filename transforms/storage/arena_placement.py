@@ -1,25 +1,28 @@
 """Where an arena is allocated, and where it is split so as not to hold memory in vain.
 
 An arena is allocated once, outside the loops of its buffers. It is split where it would otherwise
-take much more memory than the input did: around a call that needs memory of its own while the arena
-lies idle, and for a large buffer in code that may not run. It is also split at an op that might
-reset the pool that it comes from.
+take much more memory than the input did: around a call or an allocation that needs much while the
+arena lies idle, and for a large buffer in code that may not run. It is also split at an op that
+might reset the pool that it comes from.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, islice
+from math import inf
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis.control_flow import Node, Point
+from ...analysis.buffer_info import most_bytes
+from ...analysis.control_flow import Node, Point, Scope
 from ...analysis.execution import Condition, dominators_of
 from ...analysis.packing import Item, lower_bound
 from ...analysis.peak_profile import LiveInterval, PeakProfile
+from ...dialects.spaces import space_of
 from .hoist_points import HoistPoint
 from .lifetimes import UnitLifetimes
-from .pressure import Pressure
+from .pressure import SMALL, Pressure
 
 
 class Member(NamedTuple):
@@ -34,21 +37,40 @@ class Part(NamedTuple):
     conditions: Sequence[Condition]
 
 
+class _Demand(NamedTuple):
+    """A call or an allocation that may take much memory."""
+
+    position: int
+    op: Operation
+    space: str | None
+    """None for a call, which may allocate in any."""
+    bytes: float
+
+
 class ArenaPlacer:
     def __init__(self, unit: UnitLifetimes, pressure: Pressure) -> None:
         self._unit, self._graph, self._small = unit, unit.graph, pressure.small(unit)
-        self._calls: dict[Hashable, list[int]] = {}
-        """For each scope, the positions of the calls that take much memory."""
+        self._demands: dict[Scope, list[_Demand]] = {}
+        """For each scope, by position."""
         for call in filter(unit.runs, pressure.demanding_calls(unit)):
-            point = unit.graph.points[call]
-            while point is not None:
-                self._calls.setdefault(point.node.scope, []).append(unit.loops.position(point))
-                point = point.node.scope.owner
-        for positions in self._calls.values():
-            positions.sort()
+            self._add_demand(call, None, inf)
+        for buffer in unit.buffers:
+            size = most_bytes(buffer.value, unit.bounds)
+            # A buffer that outlives the function is needed anyway, and only once.
+            if buffer.is_on_heap and not buffer.is_fixed and (size is None or size > SMALL):
+                self._add_demand(buffer.op, space_of(buffer.type), inf if size is None else size)
+        for demands in self._demands.values():
+            demands.sort(key=lambda each: each.position)
+
+    def _add_demand(self, op: Operation, space: str | None, size: float) -> None:
+        point = self._graph.points[op]
+        while point is not None:
+            demand = _Demand(self._unit.loops.position(point), op, space, size)
+            self._demands.setdefault(point.node.scope, []).append(demand)
+            point = point.node.scope.owner
 
     def place(
-        self, members: Sequence[Member], pools: Sequence[SSAValue], is_dynamic: bool
+        self, members: Sequence[Member], space: str, pools: Sequence[SSAValue], is_dynamic: bool
     ) -> Iterator[Part]:
         """`pools` has the allocator's operands, sizes aside. A dynamic arena is of one block."""
         resets = sorted(position for pool in pools for position in self._unit.resets(pool))
@@ -60,14 +82,15 @@ class ArenaPlacer:
             home = self._first(chosen) if is_dynamic else self._home(chosen, pools, is_small)
             start = self._unit.loops.position(home[0].point)
             end = self._unit.end_of_use(max(each.item.upper for each in chosen) - 1, start)
-            calls = (
-                []
-                if is_small
-                else _within(self._calls.get(home[0].point.node.scope, []), start, end)
-            )
-            cuts = _within(resets, start, end) + (
-                calls if self._idles(chosen, calls, is_dynamic) else []
-            )
+            cuts = resets[bisect_left(resets, start) : bisect_right(resets, end)]
+            if not is_small:
+                demands = self._demands.get(home[0].point.node.scope, [])
+                first, last = (
+                    bisect_left(demands, at, key=lambda each: each.position)
+                    for at in (start, end + 1)
+                )
+                others = [each for each in demands[first:last] if each.space in (None, space)]
+                cuts += self._idle_positions(chosen, others, is_dynamic)
             if not cuts:
                 yield Part(group, *home)
                 continue
@@ -148,21 +171,24 @@ class ArenaPlacer:
             max(filter(None, map(graph.definition, needed)), key=lambda at: at.order)
         ), ()
 
-    def _idles(self, members: Sequence[Member], calls: Sequence[int], is_dynamic: bool) -> bool:
-        """Half of it may lie idle during a call, which at worst doubles what the callers hold."""
-        if not calls:
-            return False
+    def _idle_positions(
+        self, members: Sequence[Member], demands: Sequence[_Demand], is_dynamic: bool
+    ) -> list[int]:
+        """Where over half of the arena lies idle while at least as much is allocated beside it."""
+        own = {op for each in members for op in each.ops}
+        block = members[0].ops[0].parent if is_dynamic else None
+        # The dynamic arenas of one block have been weighed against each other already.
+        others = [d for d in demands if d.op not in own and not (d.space and d.op.parent is block)]
+        if not others:
+            return []
         intervals = [LiveInterval(*each.item[:3]) for each in members]
-        profile = PeakProfile(intervals, max(calls[-1] + 1, *(each.end for each in intervals)))
-        enough = (profile.peak() - (0 if is_dynamic else self._small)) / 2
-        return any(profile.peak(at, at + 1) < enough for at in calls)
+        length = max(others[-1].position + 1, *(each.end for each in intervals))
+        profile = PeakProfile(intervals, length)
+        half = (profile.peak() - (0 if is_dynamic else self._small)) / 2
+        return [at for at, _, _, size in others if profile.peak(at, at + 1) < half <= size]
 
     def _stretch(self, member: Member, cuts: Sequence[int]) -> Hashable:
         """Equal for the buffers of one block that are held over the same cuts."""
         first = min(member.ops, key=self._unit.position)
         ends = self._unit.position(first), member.item.lower, member.item.upper
         return first.parent, *(bisect_left(cuts, each) for each in ends)
-
-
-def _within(positions: list[int], start: int, end: int) -> list[int]:
-    return positions[bisect_left(positions, start) : bisect_left(positions, end + 1)]

@@ -14,6 +14,7 @@ from ...analysis.allocators import discard
 from ...analysis.buffer_info import Alignments
 from ...analysis.control_flow import Point, Scope
 from ...analysis.execution import Condition
+from ...analysis.packing.items import align
 from ...dialects.spaces import GLOBAL, SHARED, WARP, space_name, space_of
 from ...interfaces import FunctionOpInterface, OpError, op_name
 from ...interfaces.branching import SEGMENT_SIZES
@@ -26,6 +27,7 @@ from .lifetimes import Buffer, Lifetimes, UnitLifetimes
 from .pressure import Pressure
 from .sizes import MAX_BOUND, Extent, Extents
 
+_MOST_PADDING = 1.25
 _MAX_BYTES = 1 << 48
 """No address space holds more, and sums of such sizes would overflow an index."""
 
@@ -54,6 +56,8 @@ class Arena:
     """Its size and its offsets are multiplied by these."""
     slots: list[Slot] = field(default_factory=list[Slot])
     is_argument: bool = False
+    granule: int = 1
+    """The product of the factors is rounded up to a multiple of this."""
     home: HoistPoint | None = None
     """Where it is allocated, unless it is an argument."""
     conditions: Sequence[Condition] = ()
@@ -76,7 +80,7 @@ class Arena:
 
     @property
     def alignment(self) -> int:
-        return lcm(*{slot.item.alignment for slot in self.slots})
+        return self.granule * lcm(*{slot.item.alignment for slot in self.slots})
 
     @property
     def space(self) -> str:
@@ -171,6 +175,7 @@ class _Planner:
             plan += self._split(group) if group[1:] else group
         plan = [part for arena in plan for part in self._placed(arena, placer)]
         for arena in plan:
+            _align_by_factors(arena)
             self._pack(arena)
         self._workspaces[unit.graph.unit] = [each for each in plan if each.is_argument]
         return plan
@@ -182,7 +187,9 @@ class _Planner:
             return
         members = [Member(slot.item, slot.ops) for slot in arena.slots]
         pools = _other_operands(arena.like)
-        for indices, home, conditions in placer.place(members, pools, bool(arena.factors)):
+        for indices, home, conditions in placer.place(
+            members, arena.space, pools, bool(arena.factors)
+        ):
             slots = [arena.slots[at] for at in indices]
             like = slots[0].buffers[0] if slots[0].buffers and not arena.factors else arena.like
             yield replace(arena, like=like, slots=slots, home=home, conditions=conditions)
@@ -243,6 +250,18 @@ class _Planner:
                 (like.op, "it needs one for this buffer"),
             )
         return FunctionOpInterface.of(function) is not None
+
+
+def _align_by_factors(arena: Arena) -> None:
+    """The factors would multiply the padding too. Where that is much, they are rounded up."""
+    if not arena.factors:
+        return
+    items = arena.items
+    padded = [each._replace(size=align(each.size, each.alignment)) for each in items]
+    if packing.lower_bound(padded) > _MOST_PADDING * packing.lower_bound(items):
+        arena.granule = arena.alignment
+        for slot in arena.slots:
+            slot.item = slot.item._replace(alignment=1)
 
 
 def _other_operands(buffer: Buffer) -> tuple[SSAValue, ...]:

@@ -5,18 +5,30 @@ time. A call or a scope weighs what its own peak does, and the globals of the sp
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from ...analysis import packing
 from ...analysis.alias_analysis import ObjectKind
-from ...analysis.buffer_info import most_bytes
+from ...analysis.bitset import union
+from ...analysis.buffer_info import most_bytes, span_bytes
 from ...analysis.call_graph import CallTarget
 from ...analysis.control_flow import Scope
+from ...analysis.integer_expressions import Apply, Expression, loop_range
 from ...analysis.roots import Allocation, Fresh, Returned, Root, owner_op
-from ...dialects.spaces import GLOBAL, space_of
-from ...interfaces import OpError, ViewLikeOpInterface, is_buffer
+from ...dialects.spaces import GLOBAL, PRIVATE, SHARED, WARP, space_of
+from ...dialects.target import Target
+from ...dialects.textures import physical_bytes
+from ...interfaces import (
+    LaunchOpInterface,
+    LoopLikeOpInterface,
+    OpError,
+    ViewLikeOpInterface,
+    is_buffer,
+)
+from ...interfaces.symbols import is_symbol_table
 from .lifetimes import Lifetimes, UnitLifetimes
 
 _MAX_NOTES = 20
@@ -36,7 +48,16 @@ class Holding(NamedTuple):
 
 def spaces_in_use(lifetimes: Lifetimes) -> dict[str, None]:
     values = (value for unit in lifetimes.units.values() for value in unit.aliasing.values)
-    return dict.fromkeys(space_of(value.type) for value in values if is_buffer(value.type))
+    types = (*(value.type for value in values), *(type_ for _, type_ in _globals(lifetimes)))
+    return dict.fromkeys(space_of(type_) for type_ in types if is_buffer(type_))
+
+
+def _globals(lifetimes: Lifetimes) -> Iterator[tuple[Operation, Attribute]]:
+    """The symbols that state a buffer's type, whether or not anything uses them."""
+    for table in filter(is_symbol_table, lifetimes.calls.units):
+        for op in lifetimes.calls.symbols.members(table).values():
+            if (type_ := op.properties.get("type")) is not None and is_buffer(type_):
+                yield op, type_
 
 
 def check_capacities(
@@ -85,11 +106,7 @@ class _Check:
         for each in self._aliases.objects:
             if each.value is None or space_of(each.value.type) != self._space:
                 continue
-            # Constants of the default space lie with the code, often in read-only memory.
-            if each.kind is ObjectKind.GLOBAL and not (each.is_constant and self._space == GLOBAL):
-                size = most_bytes(each.value, self._lifetimes.bounds) or 0
-                self._globals.append((packing.Item(*_ALWAYS, size), owner_op(each.value)))
-            elif each.kind is ObjectKind.ALLOCATION and isinstance(each.value, BlockArgument):
+            if each.kind is ObjectKind.ALLOCATION and isinstance(each.value, BlockArgument):
                 graph = self._calls.graph(self._aliases.unit_of[each.value])
                 scope, item = (
                     graph.starts[each.value.block].scope,
@@ -98,6 +115,12 @@ class _Check:
                 self._declared.setdefault(scope, []).append(
                     Holding(scope, self._space, item, owner_op(each.value))
                 )
+        for op, type_ in _globals(self._lifetimes):
+            # Constants of the default space lie with the code, often in read-only memory.
+            is_in_rom = "constant" in op.properties and self._space == GLOBAL
+            if space_of(type_) == self._space and not is_in_rom:
+                size = span_bytes(type_) or physical_bytes(type_, Target.of(op)) or 0
+                self._globals.append((packing.Item(*_ALWAYS, size), op))
         self._calls.solve(self._peaks, self._peak, max)
 
     def _peak(self, function: Operation) -> int:
@@ -109,6 +132,7 @@ class _Check:
             assert scope.owner is not None
             if size := packing.lower_bound([each.item for each in held[scope]]):
                 node, offset = scope.owner
+                size *= self._concurrent_runs(node.ops[offset])
                 held[node.scope].append(self._during(unit, node.ops[offset], size))
         outermost = held[unit.graph.scopes[0]]
         shares = [*self._globals, *((each.item, each.op) for each in outermost)]
@@ -127,6 +151,22 @@ class _Check:
                     raise self._unbounded(each.op, "each level of a recursion has its own")
         return packing.lower_bound([each.item for each in outermost if not each.is_argument])
 
+    def _concurrent_runs(self, op: Operation) -> int:
+        """How many runs of its region may hold memory of this space at once."""
+        bounds, counts = self._lifetimes.bounds, list[Expression]()
+        if loop := LoopLikeOpInterface.of(op):
+            ranges = map(loop_range, loop.inductions(op))
+            counts += [
+                Apply("ceildivsi", Apply("subi", end, start), by) for start, end, by in ranges
+            ]
+        elif (launch := LaunchOpInterface.of(op)) and self._space not in (SHARED, WARP, PRIVATE):
+            counts += [*launch.grid(op), *launch.block(op)]
+        if (runs := prod(max(bounds.range(each).high, 0) for each in counts)) >> 32:
+            raise OpError(
+                op, f"cannot tell how much {self._space} memory the threads of this op hold at once"
+            )
+        return runs
+
     def _during(self, unit: UnitLifetimes, op: Operation, size: int) -> Holding:
         at = unit.position(op)
         scope = unit.graph.points[op].node.scope
@@ -136,11 +176,19 @@ class _Check:
         for call in filter(unit.runs, self._calls.calls[unit.graph.unit]):
             if size := self._peaks.get(self._calls.target[call]):
                 yield self._during(unit, call, size)
+        stored = union(self._aliases.stored.values())
         for root in filter(self._holds_bytes, unit.aliasing.roots):
             assert root.value is not None
             first, last, copies = unit.holding_time(root)
             if copies is None:
                 raise self._unbounded(root.op, "each iteration of its loop keeps another")
+            is_called = self._calls.targets_with[unit.graph.unit]
+            if (
+                is_called
+                and isinstance(root, Allocation)
+                and self._aliases.origin_set(root.value) & stored
+            ):
+                raise self._unbounded(root.op, "it is stored in memory, and may outlive each call")
             # Until a callee returns, its peak stands for the result.
             first += bool(isinstance(root, Fresh | Returned) and self._calls.targets(root.op))
             item = packing.Item(first, max(first, last) + 1, copies * self._bytes(root.value))

@@ -22,7 +22,7 @@ from ...interfaces import FunctionOpInterface, OpError
 from ...interfaces.launch import is_inline_launch
 from .hoist_points import HoistPoint
 from .lifetimes import Buffer, Lifetimes, UnitLifetimes
-from .lifting import Lifter, stack_frame
+from .lifting import Lifter
 from .moves import Move, apply_moves, build_promoted, dynamic_sizes, is_movable, other_operands
 from .pressure import Pressure, Slack
 from .refreeing import analyse
@@ -92,7 +92,7 @@ class PromoteBuffersToStack(ModulePass):
 
 def _can_be_on_stack(unit: UnitLifetimes, point: Point, reach: Node) -> bool:
     """Whether it runs at most once in its frame, and nothing refers to it after that."""
-    frame, loop = stack_frame(unit, point), next(unit.loops.around(point.node), None)
+    frame, loop = unit.stack_frame(point), next(unit.loops.around(point.node), None)
     if frame in unit.graph.after:
         is_within = reach.region.parent is not None and frame.is_ancestor(reach.region.parent)
         return is_within and (loop is None or unit.position(frame) in loop)

@@ -38,6 +38,7 @@ from ...interfaces import (
     is_buffer,
 )
 from ...interfaces.access import registered_by
+from ...interfaces.allocation import is_manually_freed
 from ...interfaces.calls import arguments_of
 from ..deallocation.origins import Origins
 from ..deallocation.questions import Questions
@@ -209,6 +210,16 @@ class UnitLifetimes:
         assert point is not None
         return self.loops.position(point)
 
+    def stack_frame(self, point: Point) -> Operation:
+        """The nearest op around `point` that is known to give back its stack, or may."""
+        region = point.node.region
+        while True:
+            op = region.parent
+            assert op is not None
+            if region is point.node.scope.region or op.name == "memref.alloca_scope":
+                return op
+            region = self.graph.points[op].node.region
+
     def end_of_use(self, position: int, allocation: int) -> int:
         """Of a use at `position`, which each loop that the allocation is not in may repeat."""
         return max(self._extent((position, self.loops.point_at(position)), allocation))
@@ -221,9 +232,15 @@ class UnitLifetimes:
             max(start, uses.last_free, uses.last[0] if uses.last else start), start
         )
         is_on_stack = isinstance(root, Allocation) and root.recipe is None
-        if uses.escapes or is_on_stack:
+        is_kept = is_on_stack or (is_manually_freed(root.op) and uses.last_free < 0)
+        if uses.escapes or is_kept:
             last = self.loops.position(self.loops.nodes(root.point.node.scope)[-1].end)
-        if loops and uses.is_lost and not is_on_stack:
+        # The stack is given back only at the end of a frame.
+        frame = self.stack_frame(root.point) if is_on_stack else None
+        is_framed = (
+            frame in self.graph.after and loops and frame and self.position(frame) in loops[0]
+        )
+        if loops and (uses.is_lost or is_kept) and not is_framed:
             return start, last, None
         if not loops or uses.earliest_join > start:
             return start, last, 1

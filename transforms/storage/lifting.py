@@ -8,7 +8,7 @@ from itertools import islice
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, NoneAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ...analysis.bounds import Bounds, Range, comparison
@@ -62,17 +62,6 @@ def _lifts(lifetimes: Lifetimes, may_resize: bool) -> Iterator[Move]:
                 yield move
 
 
-def stack_frame(unit: UnitLifetimes, point: Point) -> Operation:
-    """The nearest op around `point` that is known to give back its stack, or may."""
-    region = point.node.region
-    while True:
-        op = region.parent
-        assert op is not None
-        if region is point.node.scope.region or op.name == "memref.alloca_scope":
-            return op
-        region = unit.graph.points[op].node.region
-
-
 class Lifter:
     """With `may_resize`, a size that depends on the loop gets room for its largest value."""
 
@@ -85,10 +74,11 @@ class Lifter:
         unit, node = self._unit, buffer.root.point.node
         if not any(unit.loops.around(node)) or buffer.is_carried or not is_movable(buffer):
             return None
-        frame = stack_frame(unit, buffer.root.point) if is_on_stack else None
+        frame = unit.stack_frame(buffer.root.point) if is_on_stack else None
         opens = unit.position(frame) if frame and frame in unit.graph.after else -1
         others, bounds = other_operands(buffer), self._size_bounds(buffer)
-        is_small = slack.allows(size := most_bytes(buffer.value, unit.bounds, bounds))
+        size = most_bytes(buffer.value, unit.bounds, bounds)
+        is_small = slack.allows(size) and all(map(slack.allows, bounds))
         move = None
         for loop in unit.loops.around(node):
             home = self._preheader(loop)

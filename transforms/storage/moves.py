@@ -18,7 +18,14 @@ from ...dialects.builders import Ops, Size
 from ...dialects.common import filled
 from ...dialects.sizes import element_alignment
 from ...interfaces import MemoryAccessOpInterface, is_buffer
-from ..rewriting import apply_pattern, erase_unused, insert, replace
+from ..rewriting import (
+    apply_pattern,
+    erase_unused,
+    fold_dimensions,
+    insert,
+    known_dimensions,
+    replace,
+)
 from .hoist_points import HoistPoint, Substitution
 from .lifetimes import Buffer
 from .refreeing import Refreeing
@@ -63,6 +70,9 @@ def is_movable(buffer: Buffer) -> bool:
 
 def apply_moves(context: Context, module: ModuleOp, moves: Iterable[Move]) -> None:
     pattern = _ApplyMoves({move.buffer.op: move for move in moves})
+    dimensions = [
+        each for move in pattern.plan.values() for each in known_dimensions(move.buffer.value)
+    ]
     apply_pattern(pattern, pattern.plan)
     # Only now may anything that a move relies on disappear.
     refreeing = Refreeing()
@@ -71,7 +81,9 @@ def apply_moves(context: Context, module: ModuleOp, moves: Iterable[Move]) -> No
         if is_freed and not move.stack_alignment:
             refreeing.owe(allocation)
     if pattern.plan:
-        erase_unused(PatternRewriter(InsertPoint.at_start(module.body.block)), pattern.left)
+        rewriter = PatternRewriter(InsertPoint.at_start(module.body.block))
+        fold_dimensions(rewriter, dimensions)
+        erase_unused(rewriter, pattern.left)
     refreeing.finish(context, module)
 
 

@@ -25,7 +25,7 @@ from ...syntax.diagnostics import report
 from ...syntax.source import position_of
 from ..deallocation.origins import DEFAULT_ALLOCATOR
 from ..mem.separation import SeparateViews
-from ..rewriting import apply_pattern, insert, replace
+from ..rewriting import apply_pattern, fold_dimensions, insert, known_dimensions, replace
 from .arenas import Arena, plan_arenas
 from .capacities import spaces_in_use
 from .hoist_points import HoistPoint
@@ -103,6 +103,7 @@ class ApplyArenas(RewritePattern):
             else _add_argument(rewriter, op, arena)
             for arena in arenas
         ]
+        dimensions: list[tuple[SSAValue, Size]] = []
         passed: dict[Operation, dict[Arena, SSAValue]] = {}
         for arena, store in zip(arenas, stores, strict=True):
             buffers = [buffer for slot in arena.slots for buffer in slot.buffers]
@@ -114,6 +115,9 @@ class ApplyArenas(RewritePattern):
             for slot in arena.slots:
                 for buffer in slot.buffers:
                     ops = store.stand_in(slot.offset, buffer)
+                    dimensions += (
+                        known_dimensions(buffer.value) if ops[-1].name != "memref.view" else ()
+                    )
                     replace(rewriter, buffer.op, ops, ops[-1].results)
                     for handle in filter(AllocationOpInterface.of, ops if buffer.frees else ()):
                         self.refreeing.owe(handle)
@@ -122,6 +126,7 @@ class ApplyArenas(RewritePattern):
                     ops = store.view(slot.offset, needed.type)
                     insert(rewriter, ops, InsertPoint.before(call), call.location)
                     passed.setdefault(call, {})[needed] = ops[-1].results[0]
+        fold_dimensions(rewriter, dimensions)
         for call, workspaces in passed.items():
             callee = next(iter(workspaces)).unit.graph.unit
             extend_operands(
@@ -133,6 +138,9 @@ class ApplyArenas(RewritePattern):
     def _allocate(rewriter: PatternRewriter, arena: Arena, home: HoistPoint) -> "_Store":
         ops, like = Ops(), arena.like
         unit = reduce(ops.times, arena.factors, 1)
+        unit = ops.times(
+            ops.quotient(ops.plus(unit, arena.granule - 1), arena.granule), arena.granule
+        )
         sizes = [ops.as_value(ops.times(unit, arena.size))] if arena.factors else []
         allocation = like.model.build_resized(like.op, arena.type, sizes, arena.alignment)
         assert allocation is not None

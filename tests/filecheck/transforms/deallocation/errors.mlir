@@ -127,3 +127,78 @@ func.func @overwrites(%table: memref<memref<4xf32>>) {
   return
 }
 // CHECK: error: the buffer that is stored here would leak when its entry is overwritten
+
+// -----
+
+// A callee overwrites the entry of a global on its second call.
+memref.global "private" @g : memref<2xmemref<8xf32>> = uninitialized
+func.func private @set(%x: memref<8xf32>) {
+  %c0 = arith.constant 0 : index
+  %g = memref.get_global @g : memref<2xmemref<8xf32>>
+  %a = memref.alloc() : memref<8xf32>
+  memref.copy %x, %a : memref<8xf32> to memref<8xf32>
+  memref.store %a, %g[%c0] : memref<2xmemref<8xf32>>
+  return
+}
+func.func @main(%x: memref<8xf32>) {
+  call @set(%x) : (memref<8xf32>) -> ()
+  call @set(%x) : (memref<8xf32>) -> ()
+  return
+}
+// CHECK: error: the buffer that is stored here would leak when its entry is overwritten
+
+// -----
+
+// An index that wraps round overwrites earlier entries.
+func.func @main(%x: memref<8xf32>) -> memref<2xmemref<8xf32>> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c4 = arith.constant 4 : index
+  %t = memref.alloc() : memref<2xmemref<8xf32>>
+  scf.for %i = %c0 to %c4 step %c1 {
+    %a = memref.alloc() : memref<8xf32>
+    memref.copy %x, %a : memref<8xf32> to memref<8xf32>
+    %j = arith.remui %i, %c2 : index
+    memref.store %a, %t[%j] : memref<2xmemref<8xf32>>
+  }
+  return %t : memref<2xmemref<8xf32>>
+}
+// CHECK: error: the buffer that is stored here would leak when its entry is overwritten
+
+// -----
+
+// An entry that an arm has written is overwritten after it.
+func.func @main(%x: memref<8xf32>, %c: i1) -> memref<2xmemref<8xf32>> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %t = memref.alloc() : memref<2xmemref<8xf32>>
+  %a = memref.alloc() : memref<8xf32>
+  memref.copy %x, %a : memref<8xf32> to memref<8xf32>
+  scf.if %c {
+    memref.store %a, %t[%c0] : memref<2xmemref<8xf32>>
+  } else {
+    memref.store %x, %t[%c0] : memref<2xmemref<8xf32>>
+  }
+  memref.store %x, %t[%c0] : memref<2xmemref<8xf32>>
+  memref.store %x, %t[%c1] : memref<2xmemref<8xf32>>
+  return %t : memref<2xmemref<8xf32>>
+}
+// CHECK: error: the buffer that is stored here would leak when its entry is overwritten
+
+// -----
+
+// A registration ends on one path only.
+func.func @main(%x: memref<8xf32>, %c: i1) {
+  %a = memref.alloc() : memref<8xf32>
+  %u = memref.cast %a : memref<8xf32> to memref<*xf32>
+  gpu.host_register %u : memref<*xf32>
+  memref.copy %x, %a : memref<8xf32> to memref<8xf32>
+  memref.copy %a, %x : memref<8xf32> to memref<8xf32>
+  scf.if %c {
+    gpu.host_unregister %u : memref<*xf32>
+    memref.dealloc %a : memref<8xf32>
+  }
+  return
+}
+// CHECK: error: this registration may not have ended when its buffer is freed

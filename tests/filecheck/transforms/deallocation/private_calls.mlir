@@ -155,3 +155,13 @@ func.func @main(%x: f32) -> f32 {
 // CHECK-NOT: dealloc
 // CHECK: memref.load
 // CHECK-NEXT: gpu.dealloc
+
+// -----
+
+// MLIR lowers no allocation whose layout is an affine map, so a clone is a cast.
+func.func @main(%x: memref<4x8xf32>) -> memref<8x4xf32, affine_map<(d0, d1) -> (d1 * 8 + d0)>> {
+  %t = memref.transpose %x (d0, d1) -> (d1, d0) : memref<4x8xf32> to memref<8x4xf32, affine_map<(d0, d1) -> (d1 * 8 + d0)>>
+  return %t : memref<8x4xf32, affine_map<(d0, d1) -> (d1 * 8 + d0)>>
+}
+// CHECK: memref.reinterpret_cast
+// CHECK: memref.cast
