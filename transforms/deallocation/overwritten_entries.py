@@ -4,10 +4,12 @@ Such a buffer belongs to whoever holds the table, so nobody could free it. A pro
 what it loads from that table is trusted to do so in time.
 """
 
+from collections import Counter
 from collections.abc import Container, Hashable
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ...analysis.bitset import BitSet
 from ...analysis.bounds import Bounds
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import FlowGraph, Point
@@ -34,24 +36,34 @@ def require_no_overwrites(origins: Origins, giving_up: Container[Operation]) -> 
     """`giving_up` has the ops that store a buffer which their function owns."""
     aliases = origins.aliasing.aliases
     freed = FunctionSummaries(aliases).anywhere(ModRef.FREE)
+    writes = {
+        op: write
+        for flow in aliases.flows.values()
+        for op in flow.users
+        if (write := entry_write(op)) and aliases.origin_set(write.buffer) & aliases.outside
+    }
+    stored = {op: aliases.origin_set(write.value) for op, write in writes.items() if write.value}
+    counts = Counter(origin for origins in stored.values() for origin in origins)
+    # A buffer that is stored twice may have moved to another entry.
+    spared = freed | BitSet(origin for origin, count in counts.items() if count > 1)
     for flow in aliases.flows.values():
         graph, loops = flow.graph, LoopNest(flow.graph)
         execution = Execution(graph, loops, Bounds())
-        pending: dict[Hashable, Operation] = {}
-        for op in sorted(filter(entry_write, flow.users), key=lambda op: graph.points[op].order):
-            write = entry_write(op)
-            assert write is not None and write.value is not None
-            entry = _name(write.buffer), *map(_name, write.indices or ())
-            earlier = pending.pop(entry, None)
-            if earlier and _is_followed(graph, execution, earlier, op):
-                raise _overwritten(earlier, op)
-            is_outside = aliases.origin_set(write.buffer) & aliases.outside
-            if op in giving_up and is_outside and not aliases.origin_set(write.value) & freed:
+        earlier: dict[Hashable, list[Operation]] = {}
+        for op in sorted(filter(writes.get, flow.users), key=lambda op: graph.points[op].order):
+            write = writes[op]
+            same_entry = earlier.setdefault(
+                (_name(write.buffer), *map(_name, write.indices or ())), []
+            )
+            for first in same_entry:
+                if _is_followed(graph, execution, first, op):
+                    raise _overwritten(first, op)
+            if op in giving_up and not stored[op] & spared:
                 if _is_repeated(graph, loops, op, write):
                     raise _overwritten(op, op)
                 if _is_fixed_entry(graph, execution, op, write):
                     _require_one_call(aliases.calls, graph.unit, op)
-                pending[entry] = op
+                same_entry.append(op)
 
 
 def entry_write(op: Operation) -> Access | None:
