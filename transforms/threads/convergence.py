@@ -18,7 +18,7 @@ from ...interfaces import CallOpInterface, OpError, ThreadScope, op_name
 from ...interfaces.loops import is_counted_loop
 from ...interfaces.walking import walk
 from .building import LocatedOps
-from .inlining import inline_call
+from .inlining import dissolve_scope, inline_call
 from .plain_forms import lower_affine, lower_switch
 from .predication import Predication
 from .structuring import structure
@@ -209,6 +209,8 @@ def _simplify(
     )
     for op in switches:
         lower_switch(op)
+    for op in inner:
+        changed |= op.name == "memref.alloca_scope" and dissolve_scope(op)
     return changed
 
 

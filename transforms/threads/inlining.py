@@ -4,9 +4,11 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...analysis.allocators import nested_ops
 from ...analysis.control_flow import body_of
-from ...interfaces import CallOpInterface
+from ...analysis.recurrences import as_while_loop
+from ...interfaces import CallOpInterface, FunctionOpInterface, LoopLikeOpInterface
+from ...interfaces.launch import is_inline_launch
 from ...interfaces.walking import walk
-from .building import LocatedOps, substitute, terminator_of
+from .building import LocatedOps, substitute, take_body, terminator_of
 from .plain_forms import lower_affine
 
 _WITHOUT_STACK_FRAME = ("scf.if", "scf.while", "scf.index_switch", "scf.execute_region")
@@ -22,19 +24,51 @@ def inline_call(call: Operation, callee: Operation) -> list[Operation]:
     block = Block([*ops, end])
     lower_affine(ops)
     inner = list(walk(block))
-    allocas = [op for op in inner if op.name == "memref.alloca"]
     new, results = LocatedOps(call.location), list(terminator_of(block).operands)
     block.erase_op(end)
     # The stack must not grow with each trip of a loop around the call.
-    if any(op.operands or op.parent is not block for op in allocas):
-        LocatedOps(call.location).close(block, "memref.alloca_scope.return", results)
-        results = new.add("memref.alloca_scope", (), call.result_types, [Region(block)]).results
-    else:
-        outermost = call
-        while (parent := outermost.parent_op()) and parent.name in _WITHOUT_STACK_FRAME:
-            outermost = parent
-        assert outermost.parent is not None
-        outermost.parent.insert_ops_before(list(map(block.detach_op, allocas)), outermost)
-        new.extend(map(block.detach_op, list(block.ops)))
-    substitute(call, new, results)
+    LocatedOps(call.location).close(block, "memref.alloca_scope.return", results)
+    scope = new.add("memref.alloca_scope", (), call.result_types, [Region(block)])
+    substitute(call, new, scope.results)
+    dissolve_scope(scope)
     return [op for op in inner if CallOpInterface.of(op)]
+
+
+def dissolve_scope(scope: Operation) -> bool:
+    """Replace a memref.alloca_scope by its body, unless the stack could then grow in a loop.
+
+    MLIR cannot lower one that holds control flow. Gives whether it is gone.
+    """
+    block = scope.regions[0].block
+    allocas = [op for op in walk(block) if op.name == "memref.alloca"]
+    allocas = [op for op in allocas if _in_frame(op).parent is block]
+    if not any(op.operands or _repeats(op, scope) for op in allocas):
+        place = _in_frame(scope)
+        assert place.parent is not None
+        for op in allocas:
+            op.detach()
+            place.parent.insert_op_before(op, place)
+    elif _repeats(scope, None):
+        return False
+    new = LocatedOps(scope.location)
+    new.extend(take_body(block))
+    substitute(scope, new, list(terminator_of(block).operands))
+    return True
+
+
+def _in_frame(op: Operation) -> Operation:
+    """The op around `op`, or itself, that lies directly in its stack frame."""
+    while (parent := op.parent_op()) and parent.name in _WITHOUT_STACK_FRAME:
+        op = parent
+    return op
+
+
+def _repeats(op: Operation, limit: Operation | None) -> bool:
+    """Whether a loop lies around it, within `limit` or else within its kernel or function."""
+    while (parent := op.parent_op()) is not None and parent is not limit:
+        if FunctionOpInterface.of(parent) or is_inline_launch(parent):
+            break
+        if LoopLikeOpInterface.of(parent) or as_while_loop(parent):
+            return True
+        op = parent
+    return False

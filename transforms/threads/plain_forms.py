@@ -21,7 +21,7 @@ from ...analysis.integer_expressions import (
     map_results,
 )
 from ...dialects.builders import INDEX
-from ...interfaces import LoopLikeOpInterface
+from ...interfaces import LoopLikeOpInterface, OpError
 from .building import LocatedOps, substitute, take_body, terminator_of
 
 _COMPARISONS = {"eq": "eq", "ge": "sge", "le": "sle"}
@@ -31,6 +31,7 @@ def lower_affine(ops: Iterable[Operation], also: Iterable[Operation] = ()) -> bo
     """Within `ops` too, which are in a block. `also` are more counted loops among those."""
     loops = set(also)
     found = [op for op in nested_ops(list(ops)) if op.name in _LOWERINGS or op in loops]
+    found = [op for op in found if op.operands or op.name != "affine.parallel"]
     for op in found:
         new = LocatedOps(op.location)
         substitute(op, new, _LOWERINGS.get(op.name, _loop)(new, op))
@@ -97,6 +98,24 @@ def _loop(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
     return [results[each] for each in op.results]
 
 
+def _nest(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
+    """Of an affine.parallel, whose iterations may run in any order."""
+    if op.results:
+        message = "cannot move a parallel reduction whose bounds are not constant"
+        raise OpError(op, message, "lower it to scf.for first")
+    model = LoopLikeOpInterface.required(op)
+    body = take_body(model.body(op))
+    for induction in reversed(model.inductions(op)):
+        bounds = [_expand(new, each) for each in loop_range(induction)]
+        block, loop = Block(body, arg_types=[INDEX]), LocatedOps(op.location)
+        if induction.variable is not None:
+            induction.variable.replace_all_uses_with(block.args[0])
+        region = Region(LocatedOps(op.location).close(block, "scf.yield", ()))
+        body = [loop.add("scf.for", bounds, (), [region])]
+    new.extend(body)
+    return ()
+
+
 def _branch(new: LocatedOps, op: Operation) -> Sequence[SSAValue]:
     stated: Any = op.properties["condition"]
     holding: list[SSAValue] = []
@@ -118,7 +137,9 @@ _LOWERINGS: dict[str, Callable[[LocatedOps, Operation], Sequence[SSAValue]]] = {
     "affine.vector_load": partial(_access, "vector.load", 1),
     "affine.vector_store": partial(_access, "vector.store", 2),
     "affine.for": _loop,
+    "affine.parallel": _nest,
     "affine.if": _branch,
+    "affine.prefetch": lambda new, op: (),
 }
 
 

@@ -31,6 +31,11 @@ def structure(region: Region) -> bool:
     return bool(branching)
 
 
+def _is_unreachable(end: Operation) -> bool:
+    """No thread gets there, so it may as well leave the region."""
+    return op_name(end) == "ub.unreachable"
+
+
 class _Arrival(NamedTuple):
     is_waiting: SSAValue
     arguments: Sequence[SSAValue]
@@ -85,7 +90,7 @@ class _Structurer:
             ):
                 mend = "give the op a BranchOpInterface with guards; see docs/extending.md"
                 raise OpError(end, f"cannot tell where '{op_name(end)}' branches to", mend)
-        leaving = [end for end in self._ends if not end.successors]
+        leaving = [end for end in self._ends if not (end.successors or _is_unreachable(end))]
         if not leaving:
             raise OpError(self._ends[0], "no path from here ends", "give the loop a way out")
         self._return = leaving[0]
@@ -154,7 +159,8 @@ class _Structurer:
         values = [*block.args, *(result for op in body for result in op.results)]
         scope.defined.extend(self._live(values, place + 1))
         if not end.successors:
-            scope.pending[len(self._blocks)] = _Arrival(self._true, list(end.operands))
+            given = self._poison(self._return.operands) if _is_unreachable(end) else end.operands
+            scope.pending[len(self._blocks)] = _Arrival(self._true, list(given))
             return
         model, first = BranchOpInterface.required(end), len(scope.ops)
         for way, is_taken in enumerate(self._conditions(scope.ops, end, model)):
