@@ -117,7 +117,8 @@ class _Convergence:
             return ()
 
         runs = accesses.runs if accesses else {}
-        predication = Predication(uniformity, needed, holders, runs, self._vote)
+        can_vote = self._scope is not ThreadScope.GRID
+        predication = Predication(uniformity, needed, holders, runs, self._vote, can_vote)
         for op, predicate in predication.rewrite(roots):
             if op in self._votes:
                 _abstain(op, predicate)

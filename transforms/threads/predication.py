@@ -41,9 +41,10 @@ class Predication:
         holders: set[Operation],
         runs: Mapping[Operation, Sequence[Integers]],
         vote: Vote,
+        can_vote: bool,
     ) -> None:
         self._uniformity, self._needed, self._holders = uniformity, needed, holders
-        self._runs, self._vote = runs, vote
+        self._runs, self._vote, self._can_vote = runs, vote, can_vote
         self._guards = Guards()
         self._partial: set[SSAValue] = set()
         self._originals: dict[SSAValue, SSAValue] = {}
@@ -95,7 +96,7 @@ class Predication:
 
     def _can_stay(self, op: Operation) -> bool:
         """Whether idle threads can take the way of the others, even if there are no others."""
-        if may_underflow(op):
+        if self._can_vote and may_underflow(op):
             return False
         if (loop := as_while_loop(op)) is None:
             return all(map(self._is_common, op.operands[:3]))
@@ -190,7 +191,7 @@ class Predication:
 
         spans = Spans(self._runs.get(op, ()), self._is_common, self._originals, self._counters)
         is_plain = is_signed or all(spans.greatest([(value, -1)]) <= 0 for value in stated[:2])
-        is_bounded = is_plain and not (active and may_underflow(op))
+        is_bounded = is_plain and not (active and self._can_vote and may_underflow(op))
         limit = spans.build(ops, stated[0], stated[1], wide) if is_bounded else None
         least_step = -spans.greatest([(stated[2], -1)])
         if limit is None or (not has_common_step and least_step < 1):
