@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import product
 
-from xdsl.dialects.builtin import i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import IntegerType, i1
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
+from xdsl.utils.hints import isa
 
 from ...interfaces import OpError
 from ...interfaces.branching import operand_segment
@@ -18,7 +19,7 @@ from ...interfaces.bufferization import (
     TensorUse,
     is_tensor,
 )
-from ..builders import Ops, Size, build, constant_int
+from ..builders import Ops, Size, constant_int
 from ..common import element_type, filled, integers, number, shape_of
 from ..linalg.building import fill, generic
 from .common import dynamic_among, load, model_of, sizes_of, subview, tabulated
@@ -165,6 +166,20 @@ class Concat(_New):
         return [buffer]
 
 
+def _bitcast(ops: Ops, value: SSAValue, type_: Attribute) -> SSAValue:
+    """`arith` takes only signless integers. Lowering to LLVM removes the casts around it."""
+
+    def signless(each: Attribute) -> Attribute:
+        return IntegerType(each.width) if isa(each, IntegerType) else each
+
+    def cast(name: str, value: SSAValue, to: Attribute) -> SSAValue:
+        return value if value.type == to else ops.value(name, [value], to)
+
+    bits = cast("builtin.unrealized_conversion_cast", value, signless(value.type))
+    bits = cast("arith.bitcast", bits, signless(type_))
+    return cast("builtin.unrealized_conversion_cast", bits, type_)
+
+
 @model_of("arith.*", "math.*", "tensor.bitcast")
 class Elementwise(_New):
     """An op on scalars that is given tensors becomes the body of a `linalg.generic`."""
@@ -181,9 +196,14 @@ class Elementwise(_New):
         outs = [builder.allocate(t, dynamic_among(Ops(), sizes, t)) for t in types]
         block = Block(arg_types=[element_type(each.type) for each in (*ins, *outs)])
         elements: dict[SSAValue, SSAValue] = dict(zip(ins, block.args, strict=False))
-        name = "arith.bitcast" if op.name == "tensor.bitcast" else op.name
-        operands = [elements.get(operand, operand) for operand in op.operands]
-        scalar = build(name, operands, list(map(element_type, types)), **op.properties)
-        block.add_ops([scalar, build("linalg.yield", scalar.results)])
+        operands, body = [elements.get(operand, operand) for operand in op.operands], Ops()
+        if op.name == "tensor.bitcast":
+            results = [_bitcast(body, operands[0], element_type(types[0]))]
+        else:
+            results = body.add(
+                op.name, operands, [*map(element_type, types)], **op.properties
+            ).results
+        body.add("linalg.yield", results)
+        block.add_ops(body)
         builder.add(generic(ins, outs, [AffineMap.identity(len(shape))] * len(block.args), block))
         return outs
