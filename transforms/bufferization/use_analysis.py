@@ -12,7 +12,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from ...analysis.control_flow import Edge, FlowGraph, Node, Point
 from ...analysis.graphs import reachable
 from ...analysis.loops import Loop, LoopNest
-from ...interfaces import OpError, ReturnOpInterface, op_name
+from ...interfaces import OpError, ReturnOpInterface, TokenKind, op_name
 from ...interfaces.bufferization import BufferizableOpInterface, Contents, TensorUse, is_tensor
 from .subsets import Subset, Subsets
 
@@ -31,6 +31,17 @@ class Occurrence(NamedTuple):
     """Of the op, or of the op around it in the tensor's own scope."""
     point: Point
     operand: Operand
+
+
+def _until_awaited(op: Operation, use: TensorUse) -> TensorUse:
+    """An asynchronous op goes on reading an outer tensor after its place in the block."""
+    owner = op.operands[use.operand].owner
+    home, around = owner.parent if isinstance(owner, Operation) else owner, op
+    while around is not None:
+        if (around is not op or not use.writes) and any(map(TokenKind.of, around.result_types)):
+            return use._replace(escapes=True)
+        around = None if around.parent is home else around.parent_op()
+    return use
 
 
 class UseAnalysis:
@@ -192,7 +203,7 @@ class UseAnalysis:
         if own or (op not in self.graph.after and op.results):
             uses, aliases = uses_of(op)
             stated = {use.operand: use for use in uses}
-            self.of_op[op] = [stated.get(at) or TensorUse(at) for at in own]
+            self.of_op[op] = [_until_awaited(op, stated.get(at) or TensorUse(at)) for at in own]
             for use in self.of_op[op]:
                 self.uses[op, use.operand] = use
                 if use.result is not None:
