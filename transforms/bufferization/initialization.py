@@ -30,6 +30,7 @@ from ...interfaces import (
 from ...interfaces.access import Access
 from ...interfaces.calls import arguments_of
 from ...interfaces.views import Permutation, Reshape, Subset
+from ..tensors.dataflow import is_empty
 from .results import before_casts
 from .subsets import Subsets, difference, is_at_most
 
@@ -144,7 +145,9 @@ class Initialization(Subsets):
         buffer, point, elements = query
         assert isinstance(buffer, OpResult)
         op, flow = buffer.op, self._aliases.flows[point.node.graph.unit].flows[buffer]
-        if source := _viewed(buffer):
+        if any(map(is_empty, op.operands)):
+            yield None
+        elif source := _viewed(buffer):
             boxes = [self._in_source(buffer, box) for box in elements or [None]]
             yield _Query(source, point, tuple(filter(None, boxes)) if all(boxes) else None)
         elif flow.kind in (Kind.SELECT, Kind.VIEW):
@@ -155,6 +158,12 @@ class Initialization(Subsets):
             yield from self._queries((end.operands[buffer.index], end, elements) for end in ends)
         elif flow.kind is Kind.LOAD:
             yield from self._at_load(buffer, point)
+        elif op.name == "memref.realloc":
+            old = op.operands[0]
+            is_within_old = self._without(buffer, elements, [self._whole(old)]) == ()
+            yield _Query(old, point, elements) if is_within_old else None
+        elif op.name == "bufferization.clone":
+            yield _Query(op.operands[0], point, elements)
         elif flow.kind is Kind.ALLOCATION and not self._summaries.effects(op):
             yield None
 
@@ -175,11 +184,22 @@ class Initialization(Subsets):
         if buffer not in self._fills:
             found = self._fills[buffer] = {}
             for op in self._summaries.ops_that_may(ModRef.WRITE, buffer):
-                for written, box in self._writes(op):
-                    for filled in self._as_part_of(buffer, written, box):
-                        for place, part in self._over_loops(op, filled):
+                for view, box in self._writes(op):
+                    writer, box = self._completed(op, view, box)
+                    for filled in self._as_part_of(buffer, view, box):
+                        for place, part in self._over_loops(writer, filled):
                             found.setdefault(place, []).append(part)
         return self._fills[buffer]
+
+    def _completed(
+        self, op: Operation, view: SSAValue, box: Box | None
+    ) -> tuple[Operation, Box | None]:
+        """A loop that fills all of a view counts as one write, which a reshape does not obscure."""
+        for loop, part in self._over_loops(op, box) if _geometry(view) == Reshape() else ():
+            is_whole = part is not None and not _subtract(self._whole(view), part)
+            if is_whole and not loop.is_ancestor(view.owner):
+                return loop, None
+        return op, box
 
     def _writes(self, op: Operation) -> Iterator[tuple[SSAValue, Box | None]]:
         if model := MemoryAccessOpInterface.of(op):

@@ -89,8 +89,6 @@ class ToTensorConflicts:
     def _writes_while_needed(self, tensor: OpResult, memref: SSAValue) -> Iterator[Operation]:
         """With those in callers, if they may get the tensor."""
         summaries, calls = self._summaries, self._aliases.calls
-        if not any(each.kind is ObjectKind.ALLOCATION for each in self._aliases.origins(memref)):
-            return
         for op in self._accesses_while_needed(tensor, memref, is_written=False):
             if summaries.mod_ref(op, memref) & ModRef.WRITE:
                 yield op

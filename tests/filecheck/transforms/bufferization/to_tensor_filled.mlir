@@ -136,6 +136,24 @@ func.func @main() -> tensor<?x2xf32> {
 
 // -----
 
+// A loop fills a reshape of it.
+// CHECK: 1.0, 1.0
+func.func @main() -> tensor<2xf32> {
+  %c0 = arith.constant 0 : index
+  %one = arith.constant 1.0 : f32
+  %two = arith.constant 2.0 : f32
+  %m = memref.alloc() : memref<2xf32>
+  %r = memref.expand_shape %m [[0, 1]] output_shape [1, 2] : memref<2xf32> into memref<1x2xf32>
+  scf.forall (%i) in (2) {
+    memref.store %one, %r[%c0, %i] : memref<1x2xf32>
+  }
+  %t = bufferization.to_tensor %m : memref<2xf32> to tensor<2xf32>
+  linalg.fill ins(%two : f32) outs(%m : memref<2xf32>)
+  return %t : tensor<2xf32>
+}
+
+// -----
+
 // Only the element that was stored is read.
 // CHECK: 1.0, 1.0
 func.func @main() -> tensor<2xf32> {

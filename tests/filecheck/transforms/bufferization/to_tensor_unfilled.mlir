@@ -1,7 +1,7 @@
 // RUN: not bufferkit-opt %s --split-input-file -p bufferize-pipeline 2>&1 >/dev/null | filecheck %s
 
 // Each buffer may be uninitialised at its to_tensor, and is written while the tensor is needed.
-// CHECK-COUNT-9: error: this makes a tensor of a buffer that may not be filled yet
+// CHECK-COUNT-11: error: this makes a tensor of a buffer that may not be filled yet
 
 // A callee allocates it.
 func.func private @new() -> memref<2xf32> {
@@ -141,4 +141,31 @@ func.func @main(%out: memref<f32>) {
     memref.store %x, %out[] : memref<f32>
   }
   return
+}
+
+// -----
+
+// A realloc has made it longer.
+func.func @main() -> tensor<2xf32> {
+  %c0 = arith.constant 0 : index
+  %one = arith.constant 1.0 : f32
+  %two = arith.constant 2.0 : f32
+  %a = memref.alloc() : memref<1xf32>
+  memref.store %one, %a[%c0] : memref<1xf32>
+  %m = memref.realloc %a : memref<1xf32> to memref<2xf32>
+  %t = bufferization.to_tensor %m : memref<2xf32> to tensor<2xf32>
+  linalg.fill ins(%two : f32) outs(%m : memref<2xf32>)
+  return %t : tensor<2xf32>
+}
+
+// -----
+
+// It is the buffer of an empty tensor.
+func.func @main() -> tensor<2xf32> {
+  %two = arith.constant 2.0 : f32
+  %e = tensor.empty() : tensor<2xf32>
+  %m = bufferization.to_buffer %e : tensor<2xf32> to memref<2xf32>
+  %t = bufferization.to_tensor %m : memref<2xf32> to tensor<2xf32>
+  linalg.fill ins(%two : f32) outs(%m : memref<2xf32>)
+  return %t : tensor<2xf32>
 }
