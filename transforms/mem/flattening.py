@@ -10,6 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     IntegerAttr,
     MemRefType,
     ModuleOp,
@@ -28,7 +29,7 @@ from xdsl.utils.hints import isa
 
 from ...dialects.builders import Ops, Size, constant_int, mixed_list
 from ...dialects.checks.rules import ranked
-from ...dialects.common import shape_of
+from ...dialects.common import element_type, shape_of
 from ...dialects.layouts import is_dense
 from ...dialects.target import Target
 from ...dialects.textures import CHANNELS, TEXTURE, UNLIMITED, Image, can_copy, is_image, is_texture
@@ -193,6 +194,10 @@ class Flatten(RewritePattern):
                 if isa(value := op.properties.get("initial_value"), DenseIntOrFPElementsAttr):
                     flat = TensorType(value.get_element_type(), ranked(op.properties["type"]))
                     op.properties["initial_value"] = DenseIntOrFPElementsAttr(flat, value.data)
+                elif isa(value, DenseResourceAttr):
+                    type_ = op.properties["type"]
+                    flat = TensorType(element_type(type_), ranked(type_))
+                    op.properties["initial_value"] = DenseResourceAttr(value.resource_handle, flat)
             case How.VIEW:
                 for at, old in textures.items():
                     op.operands[at] = _with_old_shape(ops, op.operands[at], old)
