@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from sys import maxsize
 
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AffineMapAttr,
     MemRefType,
     NoneAttr,
@@ -15,7 +17,7 @@ from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 from xdsl.utils.hints import isa
 
-from .common import element_type
+from .common import element_type, shape_of
 
 _NO_SPACE = NoneAttr()
 
@@ -82,6 +84,22 @@ def is_dense(type_: Attribute) -> bool:
         layout is not None and None not in layout and layout == layout_of(dense_like(type_))
     )
     return isinstance(type_.layout, NoneAttr) or is_spelt_out
+
+
+def has_distinct_elements(type_: Attribute) -> bool | None:
+    """Whether the strides prove that no two indices name one element. None if some are dynamic."""
+    if is_dense(type_):
+        return True
+    shape, strides = shape_of(type_) or (), (layout_of(type_) or (0, None))[1:]
+    known = [(abs(n), size) for n, size in zip(strides, shape, strict=False) if n is not None]
+    if len(known) < len(shape) or not shape:
+        return None
+    span = 1
+    for stride, size in sorted(each for each in known if each[1] != 1):
+        if stride < span:
+            return False
+        span += stride * (size - 1) if size != DYNAMIC_INDEX else maxsize
+    return True
 
 
 def always_casts(source: Attribute, target: Attribute) -> bool:

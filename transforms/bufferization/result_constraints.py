@@ -9,6 +9,7 @@ from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.aliasing import Aliasing
 from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import EMPTY, BitSet, union
+from ...analysis.bounds import Bounds
 from ...analysis.call_graph import CallTarget
 from ...analysis.control_flow import returns_of
 from ...analysis.function_summary import FunctionSummaries, ModRef
@@ -16,11 +17,11 @@ from ...analysis.graphs import reachable
 from ...analysis.roots import Returned, Root, descendants, sources
 from ...analysis.stores import is_table
 from ...dialects.common import shape_of
-from ...dialects.layouts import always_casts, is_dense
+from ...dialects.layouts import always_casts, has_distinct_elements, is_dense
 from ...interfaces import AllocationOpInterface, Likeness, ViewLikeOpInterface
 from ...interfaces.allocation import MANUAL_ATTRIBUTE
 from ...interfaces.calls import signature_of
-from ...interfaces.views import Permutation, Reshape, Subset
+from ...interfaces.views import Permutation, Reinterpretation, Reshape, Subset
 from ..deallocation.releases import How, Releases
 from ..storage.lifetimes import plain_op
 from .results import before_casts
@@ -37,6 +38,7 @@ class ResultConstraints:
         self._calls.solve(self._captured, self.captured_results, frozenset[int].union)
         self._registered = summaries.anywhere(ModRef.REGISTER)
         self._layout_observed = self._aliases.resolve(union(self._objects_with_layout_observed()))
+        self._repeating = self._aliases.resolve(union(self._objects_with_repeated_elements()))
         freed = reachable(self._freed_for_good(releases), aliasing.sources)
         self._freed = {
             (self._calls.callee[r.op], r.position) for r in freed if isinstance(r, Returned)
@@ -47,12 +49,14 @@ class ResultConstraints:
         made = (each.value for each in self._aliases.members(origins))
         is_whole = all(self._is_whole(end.operands[position]) for end in returns_of(function))
         return (
-            (function, position) in self._freed
+            # Each level of a recursion would hold a buffer before the deepest has made one.
+            function in self._calls.recursive
+            or (function, position) in self._freed
             or any(isinstance(v, OpResult) and MANUAL_ATTRIBUTE in v.op.attributes for v in made)
             or bool(origins & self._registered)
             or any(is_table(end.operands[position]) for end in returns_of(function))
             or self._is_in_flight(function, position)
-            or (not is_whole and bool(origins & self._layout_observed))
+            or (not is_whole and bool(origins & (self._layout_observed | self._repeating)))
             or (function in self._calls.callers and self._has_other_name(function, position))
         )
 
@@ -112,6 +116,19 @@ class ResultConstraints:
                 if is_narrowing or not is_by_index:
                     objects = aliases.underlying_objects(source)
                     yield BitSet(each.number for each in objects if not _is_allocated(each.value))
+
+    def _objects_with_repeated_elements(self) -> Iterator[BitSet]:
+        """Those with a view in which a write at one index may show at another."""
+        aliases, bounds = self._aliases, Bounds()
+        for op in (op for flow in aliases.flows.values() for op in flow.users):
+            model = ViewLikeOpInterface.of(op)
+            geometry = model.geometry(op) if model else None
+            steps = map(bounds.range, geometry.steps) if isinstance(geometry, Subset) else ()
+            may_repeat = isinstance(geometry, Reinterpretation) or any(
+                each.low <= 0 <= each.high for each in steps
+            )
+            if may_repeat and not has_distinct_elements(op.results[0].type):
+                yield aliases.object_set(op.results[0])
 
     def _freed_for_good(self, releases: Releases) -> Iterator[Root]:
         """By a free that could not be placed anew: a callee's, or one of a stored buffer."""

@@ -3,9 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
-from sys import maxsize
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.alias_analysis import ObjectKind
@@ -14,8 +12,7 @@ from ...analysis.bitset import BitSet, union
 from ...analysis.control_flow import Point, Scope
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
-from ...dialects.common import shape_of
-from ...dialects.layouts import is_dense, layout_of
+from ...dialects.layouts import has_distinct_elements
 from ...interfaces import AllocationOpInterface, is_tensor
 from ...interfaces.calls import signature_of
 from .conflicts import Conflict
@@ -108,20 +105,12 @@ class ToTensorConflicts:
 
     def _can_be_written(self, memref: SSAValue) -> bool:
         """Of the dynamic strides, only those from a caller outside the module are trusted."""
-        origins, layout = self._aliases.origins(memref), layout_of(memref.type) or (0, None)
+        origins = self._aliases.origins(memref)
         if any(each.is_constant for each in origins):
             return False
-        shape, span = shape_of(memref.type) or (), 1
-        known = [
-            (abs(n), size) for n, size in zip(layout[1:], shape, strict=False) if n is not None
-        ]
-        if is_dense(memref.type) or len(known) < len(shape) or not shape:
-            return is_dense(memref.type) or all(o.kind is ObjectKind.ARGUMENT for o in origins)
-        for stride, size in sorted(each for each in known if each[1] != 1):
-            if stride < span:
-                return False
-            span += stride * (size - 1) if size != DYNAMIC_INDEX else maxsize
-        return True
+        if (is_distinct := has_distinct_elements(memref.type)) is None:
+            return all(each.kind is ObjectKind.ARGUMENT for each in origins)
+        return is_distinct
 
     def _may_change_after_return(self, memref: SSAValue) -> bool:
         """Callers outside the module get a clone of an argument, which deallocation makes."""

@@ -133,3 +133,52 @@ func.func @main(%x: f32, %out: !m) {
   linalg.add ins(%r, %r : !m, !m) outs(%out : !m)
   return
 }
+
+// -----
+
+// Each level of the recursion would allocate before it goes deeper.
+// CHECK-LABEL: func.func private @deepest
+// CHECK-SAME: -> memref<4xf32>
+!m = memref<4xf32>
+func.func private @deepest(%depth: index, %x: f32) -> !m {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %is_last = arith.cmpi eq, %depth, %c0 : index
+  %r = scf.if %is_last -> !m {
+    %m = memref.alloc() : !m
+    linalg.fill ins(%x : f32) outs(%m : !m)
+    scf.yield %m : !m
+  } else {
+    %rest = arith.subi %depth, %c1 : index
+    %m = func.call @deepest(%rest, %x) : (index, f32) -> !m
+    scf.yield %m : !m
+  }
+  return %r : !m
+}
+func.func @main(%x: f32, %out: !m) {
+  %c9 = arith.constant 9 : index
+  %r = call @deepest(%c9, %x) : (index, f32) -> !m
+  memref.copy %r, %out : !m to !m
+  return
+}
+
+// -----
+
+// A write at one index shows at all the others, as it would not in a copy.
+// CHECK-LABEL: func.func private @broadcast
+// CHECK-SAME: -> memref<4xf32, strided
+!any = memref<4xf32, strided<[?], offset: ?>>
+func.func private @broadcast() -> !any {
+  %m = memref.alloc() : memref<1xf32>
+  %same = memref.reinterpret_cast %m to offset: [0], sizes: [4], strides: [0] : memref<1xf32> to memref<4xf32, strided<[0]>>
+  %r = memref.cast %same : memref<4xf32, strided<[0]>> to !any
+  return %r : !any
+}
+func.func @main(%x: f32) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %m = call @broadcast() : () -> !any
+  memref.store %x, %m[%c0] : !any
+  %v = memref.load %m[%c1] : !any
+  return %v : f32
+}
