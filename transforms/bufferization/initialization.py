@@ -54,10 +54,12 @@ class Initialization(Subsets):
         self._summaries, self._aliases, self._calls = summaries, summaries.aliases, summaries.calls
         self._fills: dict[SSAValue, dict[Operation, list[Box | None]]] = {}
         self._answers: dict[_Query, bool] = {}
-        self._filled_arguments: dict[SSAValue, bool] = {}
+        self._filled_arguments: dict[Operation, set[int]] = {}
 
     def is_filled(self, buffer: SSAValue, op: Operation, elements: Elements = None) -> bool:
         """Before `op` runs."""
+        if not self._filled_arguments:
+            self._summarise_functions()
         query = self._query(buffer, op, elements)
         if query not in self._answers:
             self._answers[query] = self._search([query], follows_callers=True)
@@ -209,16 +211,20 @@ class Initialization(Subsets):
             return
         callees = self._calls.targets(op) if op in self._calls.target else None
         for at, given in enumerate(op.operands if callees is None else arguments_of(op)):
-            if is_buffer(given.type) and all(self._fills_argument(f, at) for f in callees or ()):
+            filled = (self._filled_arguments.get(each, ()) for each in callees or ())
+            if is_buffer(given.type) and all(at in each for each in filled):
                 yield given, None
 
-    def _fills_argument(self, function: Operation, at: int) -> bool:
-        graph = self._calls.graph(function)
-        if (argument := graph.entry.values[at]) not in self._filled_arguments:
-            self._filled_arguments[argument] = False  # What a recursive call may count on.
-            ends = [_Query(argument, graph.points[end], None) for end in returns_of(function)]
-            self._filled_arguments[argument] = self._search(ends, follows_callers=False)
-        return self._filled_arguments[argument]
+    def _summarise_functions(self) -> None:
+        """Callees first. Within a recursion, one that has not had its turn fills nothing."""
+        for function in (unit for group, _ in self._calls.bottom_up for unit in group):
+            graph, filled = self._calls.graph(function), self._filled_arguments
+            filled[function] = set()
+            for at, value in enumerate(graph.entry.values):
+                if is_buffer(value.type) and self._calls.targets_with[function]:
+                    ends = [_Query(value, graph.points[end], None) for end in returns_of(function)]
+                    if self._search(ends, follows_callers=False):
+                        filled[function].add(at)
 
     def _box(self, access: Access) -> Box | None:
         if (indices := access.indices) is None:
