@@ -126,8 +126,9 @@ class Analysis(Placement):
         rivals: list[Write] = []
         for use in (use for use in uses if use.writes):
             self._write(op, point, use, rivals)
-        for use in (use for use in uses if use.escapes):
-            pool = self.place((op, use.operand)).pool
+        escaping = [self.place((op, use.operand)) for use in uses if use.escapes]
+        escaping += (self.plan.places[each] for each in self.usage.read_later.get(op, ()))
+        for pool in (place.pool for place in escaping):
             pool.protect(op)
             self.plan.escaped |= pool.parameters
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from math import inf
 from typing import NamedTuple
 
@@ -33,17 +34,6 @@ class Occurrence(NamedTuple):
     operand: Operand
 
 
-def _until_awaited(op: Operation, use: TensorUse) -> TensorUse:
-    """An asynchronous op goes on reading an outer tensor after its place in the block."""
-    owner = op.operands[use.operand].owner
-    home, around = owner.parent if isinstance(owner, Operation) else owner, op
-    while around is not None:
-        if (around is not op or not use.writes) and any(map(TokenKind.of, around.result_types)):
-            return use._replace(escapes=True)
-        around = None if around.parent is home else around.parent_op()
-    return use
-
-
 class UseAnalysis:
     def __init__(self, graph: FlowGraph, uses_of: UsesOf) -> None:
         self.graph, self.loops = graph, LoopNest(graph)
@@ -54,6 +44,8 @@ class UseAnalysis:
         """The values that may be in an operand's buffer afterwards."""
         self.passed: dict[Edge, list[Operand | None]] = {}
         """For each tensor that an edge passes, the operand that it is."""
+        self.read_later: dict[Operation, list[SSAValue]] = {}
+        """The tensors that an asynchronous op may go on reading after its place in the block."""
         self._sources: dict[SSAValue, list[SSAValue]] = {}
         """The reverse of `receivers`."""
         self._subset_of: dict[Operand, Subset] = {}
@@ -203,7 +195,7 @@ class UseAnalysis:
         if own or (op not in self.graph.after and op.results):
             uses, aliases = uses_of(op)
             stated = {use.operand: use for use in uses}
-            self.of_op[op] = [_until_awaited(op, stated.get(at) or TensorUse(at)) for at in own]
+            self.of_op[op] = [stated.get(at) or TensorUse(at) for at in own]
             for use in self.of_op[op]:
                 self.uses[op, use.operand] = use
                 if use.result is not None:
@@ -215,6 +207,20 @@ class UseAnalysis:
             lifted = (definition and self.graph.in_scope(point, definition.node.scope)) or point
             occurrence = Occurrence(self.loops.position(lifted), lifted, (op, at))
             self._occurrences.setdefault(op.operands[at], []).append(occurrence)
+            self._note_asynchronous(op, at)
+
+    def _note_asynchronous(self, op: Operation, at: int) -> None:
+        tensor, use = op.operands[at], self.uses.get((op, at))
+        home = tensor.owner.parent_region()
+        around = op
+        while around is not None:
+            is_given_up = around is op and use is not None and use.writes
+            is_running = around not in self.graph.after and any(
+                map(TokenKind.of, around.result_types)
+            )
+            if is_running and not is_given_up:
+                self.read_later.setdefault(around, []).append(tensor)
+            around = None if around.parent_region() is home else around.parent_op()
 
     def _propagate(self) -> None:
         keeping: dict[SSAValue, list[SSAValue]] = {}
@@ -242,9 +248,8 @@ class UseAnalysis:
         self._returned = self._least(
             (0, value) for value, each in everywhere if ReturnOpInterface.of(each.operand[0])
         )
-        self._escaping = self._least(
-            (0, op.operands[at]) for (op, at), use in self.uses.items() if use.escapes
-        )
+        escaping = [op.operands[at] for (op, at), use in self.uses.items() if use.escapes]
+        self._escaping = self._least((0, v) for v in chain(escaping, *self.read_later.values()))
         self._last_need = self._least((-each.position, value) for value, each in everywhere)
 
     def _is_direct_write(self, occurrence: Occurrence) -> bool:
