@@ -13,6 +13,7 @@ from ..analysis.call_graph import ops_within
 from ..analysis.control_flow import units
 from ..analysis.integer_expressions import Dimension, allocated_size, definition
 from ..dialects.builders import Ops
+from ..interfaces import Likeness, ViewLikeOpInterface
 
 
 def apply_pattern(pattern: RewritePattern, ops: Iterable[Operation]) -> None:
@@ -66,12 +67,21 @@ def add_results(op: Operation, types: Sequence[Attribute]) -> list[OpResult]:
 
 
 def known_dimensions(buffer: SSAValue) -> list[tuple[SSAValue, int | SSAValue]]:
-    """The values that read a size of a new buffer, each with that size."""
-    found = (
-        (result, definition(result)) for use in buffer.uses for result in use.operation.results
-    )
-    sizes = ((value, allocated_size(dim)) for value, dim in found if isinstance(dim, Dimension))
-    return [(value, size) for value, size in sizes if size is not None]
+    """The values that read a size of a new buffer or of a cast of it, each with that size."""
+    names, found = [buffer], list[tuple[SSAValue, int | SSAValue]]()
+    for name in names:
+        for op in (use.operation for use in name.uses):
+            views = model.views(op) if (model := ViewLikeOpInterface.of(op)) else ()
+            names += (v.result for v in views if v.source is name and v.likeness <= Likeness.CAST)
+            for result in op.results:
+                dim = definition(result)
+                size = (
+                    allocated_size(dim._replace(shaped=buffer))
+                    if isinstance(dim, Dimension)
+                    else None
+                )
+                found += [] if size is None else [(result, size)]
+    return found
 
 
 def fold_dimensions(

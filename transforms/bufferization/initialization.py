@@ -2,7 +2,8 @@
 
 The search goes backwards from the point, into callees and out to callers, and takes away what each
 write fills. It fails if it comes to the allocation with something left. Globals, buffers from
-outside the module, and those that an unknown op or an external function writes count as filled.
+outside the module, and those that an unknown op, an external function, a kernel or a `while` writes
+count as filled.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,12 +17,14 @@ from ...analysis.control_flow import Node, Point, returns_of
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.integer_expressions import Expression, loop_range, map_results
 from ...analysis.polynomials import ONE, ZERO, Polynomial
+from ...analysis.recurrences import as_while_loop
 from ...analysis.roots import owner_op
 from ...analysis.value_flow import Kind
 from ...dialects.common import shape_of
 from ...interfaces import (
     AllocationOpInterface,
     Effect,
+    LaunchOpInterface,
     LoopLikeOpInterface,
     MemoryAccessOpInterface,
     ViewLikeOpInterface,
@@ -186,6 +189,8 @@ class Initialization(Subsets):
         if buffer not in self._fills:
             found = self._fills[buffer] = {}
             for op in self._summaries.ops_that_may(ModRef.WRITE, buffer):
+                if uncounted := _uncounted_repetition(op):
+                    found.setdefault(uncounted, []).append(None)
                 for view, box in self._writes(op):
                     writer, box = self._completed(op, view, box)
                     for filled in self._as_part_of(buffer, view, box):
@@ -326,6 +331,13 @@ class Initialization(Subsets):
         sizes = model.dynamic_sizes(op) if model else None
         shape = list(shape_of(shaped.type) or ())
         return self.of(sizes[shape[:at].count(DYNAMIC_INDEX)]) if sizes else None
+
+
+def _uncounted_repetition(op: Operation | None) -> Operation | None:
+    """The launch or the `while` that `op` is or lies in. What those sweep is not known."""
+    while op is not None and not (LaunchOpInterface.of(op) or as_while_loop(op)):
+        op = op.parent_op()
+    return op
 
 
 def _geometry(view: SSAValue) -> object:

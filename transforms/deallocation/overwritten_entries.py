@@ -16,7 +16,7 @@ from ...analysis.control_flow import FlowGraph, Point
 from ...analysis.execution import Execution
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
-from ...analysis.integer_expressions import WRAP, Apply, Expression, constant_of, definition
+from ...analysis.integer_expressions import Apply, Expression, constant_of, definition
 from ...analysis.loops import LoopNest
 from ...analysis.roots import owner_op
 from ...analysis.stores import is_table
@@ -107,10 +107,10 @@ def _is_repeated(graph: FlowGraph, loops: LoopNest, op: Operation, write: Access
         return at is not None and loop in loops.around(at.node)
 
     def advances(index: Expression) -> bool:
-        """Whether it is a sum of multiples of what the loop counts or carries."""
+        """Whether it moves on with what the loop counts or carries."""
         if isinstance(index, Apply):
-            is_linear = index.name in ("addi", "subi", "muli", "shli", WRAP)
-            return is_linear and (advances(index.left) or advances(index.right))
+            wraps_round = index.name in ("mod", "remsi", "andi", "minsi")
+            return not wraps_round and (advances(index.left) or advances(index.right))
         if isinstance(index, int) or not varies(index):
             return False
         found = definition(index)

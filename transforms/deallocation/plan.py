@@ -299,7 +299,8 @@ class _Planner:
                 is_handed_over = self._answer(question, point)
                 leftovers.append(question._replace(kinds=frozenset(possible) - fitting))
                 kept.add(roots[0])
-            if is_handed_over is not TRUE and not self._is_left_to_caller(unit, position):
+            is_settled = is_handed_over is TRUE or is_manually_freed(node.ops[-1])
+            if not is_settled and not self._is_left_to_caller(unit, position):
                 plan.actions.append(plan_clone(self._origins, point, position, is_handed_over))
         self._plan_deaths(plan, live, [root for root in held if root not in kept], point)
         for question in leftovers:

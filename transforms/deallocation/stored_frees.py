@@ -12,7 +12,7 @@ from ...analysis.control_flow import body_of
 from ...analysis.roots import owner_op
 from ...dialects.buffer_lists import BufferList
 from ...dialects.builders import Ops, Size, build
-from ...interfaces import FunctionOpInterface, TokenKind
+from ...interfaces import FunctionOpInterface, ReturnOpInterface, TokenKind
 from ...interfaces.allocation import OWN_MANUAL_ATTRIBUTE
 from ...interfaces.branching import extend_operands
 from ...interfaces.calls import argument_attributes, set_argument_attributes
@@ -66,6 +66,9 @@ def _add_list(rewriter: PatternRewriter, owned: OwnedList) -> None:
         lists[owned.function_of[op]].append(ops, entry, op in owned.in_parallel)
         insert(rewriter, ops, InsertPoint.after(op), op.location)
     for op, value in owned.removals:
+        if ReturnOpInterface.of(op):
+            # Its results are the caller's from here on, so another run must not clone them.
+            op.attributes[OWN_MANUAL_ATTRIBUTE] = UnitAttr()
         lists[owned.function_of[op]].remove(ops := Ops(), value)
         insert(rewriter, ops, InsertPoint.before(op), op.location)
     for call in owned.calls:

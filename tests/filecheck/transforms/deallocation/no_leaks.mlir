@@ -1,4 +1,5 @@
 // RUN: bufferkit-run %s --split-input-file --entry main --random-inputs --runs 4 --stub-externals -q --max-memory 1000000 -p buffer-deallocation-pipeline
+// RUN: bufferkit-run %s --split-input-file --entry main --random-inputs --runs 4 --stub-externals -q --max-memory 1000000 -p buffer-deallocation-pipeline,buffer-deallocation-pipeline
 
 // One result of a call is stored, and the other is not.
 func.func private @two() -> (memref<8xf32>, memref<8xf32>)
@@ -84,4 +85,43 @@ func.func @main(%x: memref<8xf32>, %o: memref<1xindex>) {
     memref.store %m, %o[%c0] : memref<1xindex>
   }
   return
+}
+
+// -----
+
+// A buffer that is sometimes stored is returned, and a second run does not clone it.
+func.func @main(%x: memref<8xf32>, %c: i1) -> memref<8xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %t = memref.alloca() : memref<2xmemref<8xf32>>
+  memref.store %x, %t[%c0] : memref<2xmemref<8xf32>>
+  %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%p = %x) -> (memref<8xf32>) {
+    %a = memref.alloc() : memref<8xf32>
+    %o = memref.load %t[%c0] : memref<2xmemref<8xf32>>
+    memref.copy %o, %a : memref<8xf32> to memref<8xf32>
+    %e = arith.cmpi eq, %i, %c1 : index
+    scf.if %e {
+      memref.store %a, %t[%c0] : memref<2xmemref<8xf32>>
+    }
+    scf.yield %a : memref<8xf32>
+  }
+  return %r : memref<8xf32>
+}
+
+// -----
+
+// Each tile has an entry of its own in a returned table.
+func.func @main(%x: memref<8xf32>) -> memref<2xmemref<8xf32>> {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %c8 = arith.constant 8 : index
+  %t = memref.alloc() : memref<2xmemref<8xf32>>
+  scf.for %i = %c0 to %c8 step %c4 {
+    %a = memref.alloc() : memref<8xf32>
+    memref.copy %x, %a : memref<8xf32> to memref<8xf32>
+    %k = arith.divui %i, %c4 : index
+    memref.store %a, %t[%k] : memref<2xmemref<8xf32>>
+  }
+  return %t : memref<2xmemref<8xf32>>
 }

@@ -38,3 +38,26 @@ func.func @main(%x: memref<?xf32>, %c: i1, %k: index) {
   }
   return
 }
+
+// -----
+
+// And that of a cast of one.
+func.func @main(%x: memref<?xf32>, %c: i1) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %c4 = arith.constant 4 : index
+  %f1 = arith.constant 1.000000e+00 : f32
+  %n = arith.select %c, %c2, %c4 : index
+  affine.for %k = 0 to 3 {
+    %a = memref.alloc(%n) : memref<?xf32>
+    linalg.fill ins(%f1 : f32) outs(%a : memref<?xf32>)
+    %u = memref.cast %a : memref<?xf32> to memref<?xf32, strided<[?], offset: ?>>
+    %e = memref.dim %u, %c0 : memref<?xf32, strided<[?], offset: ?>>
+    affine.for %i = 0 to %e {
+      %v = affine.load %a[%i] : memref<?xf32>
+      affine.store %v, %x[%i] : memref<?xf32>
+    }
+  }
+  %v = memref.load %x[%c0] : memref<?xf32>
+  return %v : f32
+}
