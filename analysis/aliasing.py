@@ -1,6 +1,8 @@
 """The roots that each value of a module refers to. See `roots` for the terms.
 
-Values are visited after those that they are made from, and functions after their callees.
+`AliasAnalysis` says what a value may be. Ownership must also know along which path it is that, and
+roots keep the paths apart. Values are visited after those that they are made from, and functions
+after their callees.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -98,6 +100,11 @@ class Aliasing:
             each: FlowGraph(each, enter) if enter else calls.graph(each) for each in calls.units
         }
         calls.solve(self.summaries, lambda unit: self._analyse(graphs[unit]), _join)
+
+    @classmethod
+    def as_written(cls, calls: CallGraph) -> "Aliasing":
+        """Before deallocation has cloned them, even a public function's results may be anything."""
+        return cls(calls, calls.calls.__contains__)
 
     @cached_property
     def aliases(self) -> AliasAnalysis:

@@ -22,10 +22,11 @@ from ..interfaces import (
     is_buffer,
 )
 from ..interfaces.views import GetGlobalOpInterface
-from .alias_analysis import AliasAnalysis, MemoryObject
+from .alias_analysis import AliasAnalysis
 from .bitset import EMPTY, BitSet
 from .bounds import Bounds
 from .integer_expressions import Expression
+from .underlying_objects import MemoryObject
 from .unknown_ops import has_unknown_effects
 from .value_flow import ValueFlow, is_integer
 

@@ -21,12 +21,13 @@ from ..interfaces import (
     is_tensor,
 )
 from ..interfaces.calls import arguments_of
-from .alias_analysis import AliasAnalysis, ObjectKind, argument_index
+from .alias_analysis import AliasAnalysis
 from .bitset import EMPTY, BitSet, union
 from .call_graph import CallTarget, ops_within
 from .control_flow import is_unit
 from .speculation import has_no_effect
 from .stores import is_table, possible_stores
+from .underlying_objects import ObjectKind, argument_index
 from .unknown_ops import has_unknown_effects
 
 

@@ -40,7 +40,7 @@ class DropEquivalentBufferResults(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         calls = CallGraph(op)
-        aliasing = Aliasing(calls, lambda unit: unit in calls.calls)
+        aliasing = Aliasing.as_written(calls)
         summaries = FunctionSummaries(AliasAnalysis(calls))
         plan = {
             unit: found

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from ...analysis.alias_analysis import ObjectKind
 from ...analysis.control_flow import Node, Point, returns_of
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.integer_expressions import Expression, loop_range, map_results
 from ...analysis.polynomials import ONE, ZERO, Polynomial
 from ...analysis.recurrences import as_while_loop
 from ...analysis.roots import owner_op
+from ...analysis.underlying_objects import ObjectKind
 from ...analysis.value_flow import Kind
 from ...dialects.common import shape_of
 from ...interfaces import (

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.aliasing import Aliasing
 from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import EMPTY, BitSet, union
@@ -16,6 +15,7 @@ from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
 from ...analysis.roots import Returned, Root, descendants, sources
 from ...analysis.stores import is_table
+from ...analysis.underlying_objects import MemoryObject, ObjectKind
 from ...dialects.common import shape_of
 from ...dialects.layouts import always_casts, has_distinct_elements, is_dense
 from ...interfaces import AllocationOpInterface, Likeness, ViewLikeOpInterface

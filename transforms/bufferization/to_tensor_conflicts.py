@@ -6,12 +6,12 @@ from functools import cached_property
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.alias_analysis import ObjectKind
 from ...analysis.allocators import Recipe
 from ...analysis.bitset import BitSet, union
 from ...analysis.control_flow import Point, Scope
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
+from ...analysis.underlying_objects import ObjectKind
 from ...dialects.layouts import has_distinct_elements
 from ...interfaces import AllocationOpInterface, is_tensor
 from ...interfaces.calls import signature_of

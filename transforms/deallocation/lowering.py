@@ -16,11 +16,11 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from ...analysis.alias_analysis import ObjectKind
 from ...analysis.aliasing import Aliasing, UnitAliasing
 from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import Point
 from ...analysis.roots import Allocation, Root
+from ...analysis.underlying_objects import ObjectKind
 from ...dialects.builders import Ops, build
 from ...interfaces import OpError, ViewLikeOpInterface, is_buffer
 from ...interfaces.branching import operand_segment

@@ -10,12 +10,12 @@ from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import MemoryFreeEffect
 from xdsl.utils.hints import isa
 
-from ...analysis.alias_analysis import MemoryObject
 from ...analysis.aliasing import Aliasing
 from ...analysis.allocators import Recipe, discard, op_signature
 from ...analysis.control_flow import body_of
 from ...analysis.graphs import components, reachable
 from ...analysis.roots import Allocation, Choice, Fresh, Join, Link, Reference, Returned, Root
+from ...analysis.underlying_objects import MemoryObject
 from ...dialects.registry import lookup
 from ...interfaces import (
     AllocationOpInterface,

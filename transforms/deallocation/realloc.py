@@ -9,9 +9,10 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
 
-from ...analysis.alias_analysis import AliasAnalysis, ObjectKind
+from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph
 from ...analysis.roots import owner_op
+from ...analysis.underlying_objects import ObjectKind
 from ...dialects.builders import Ops, Size
 from ...dialects.copies import heap_alloc
 from ...interfaces.allocation import is_manually_freed

@@ -27,7 +27,6 @@ from functools import cached_property, partial, reduce
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.allocators import Recipe
 from ...analysis.async_lifetimes import AsyncLifetimes
 from ...analysis.bitset import EMPTY, BitSet, union
@@ -36,6 +35,7 @@ from ...analysis.graphs import components, reachable
 from ...analysis.integer_expressions import Apply, Expression, loop_range, values_in
 from ...analysis.roots import owner_op
 from ...analysis.stores import possible_stores
+from ...analysis.underlying_objects import MemoryObject, ObjectKind
 from ...analysis.value_flow import is_integer, is_plain_data
 from ...interfaces import (
     LaunchOpInterface,

@@ -5,13 +5,13 @@ from math import inf
 
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis.alias_analysis import MemoryObject, ObjectKind
 from ...analysis.bitset import EMPTY, BitSet, union
 from ...analysis.buffer_info import span_bytes
 from ...analysis.call_graph import CallTarget
 from ...analysis.graphs import reachable
 from ...analysis.kernels import find_kernels
 from ...analysis.roots import sources
+from ...analysis.underlying_objects import MemoryObject, ObjectKind
 from ...analysis.value_flow import is_integer
 from ...dialects.mem import ViewOp, WindowOp
 from ...dialects.target import Target

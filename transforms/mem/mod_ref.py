@@ -43,8 +43,7 @@ class ModuleModRef:
         self.calls = calls = CallGraph(module)
         self.aliases = AliasAnalysis(calls)
         self.summaries = FunctionSummaries(self.aliases)
-        # Before deallocation, even a public function may return its argument.
-        self.roots = Aliasing(calls, lambda unit: unit in calls.calls)
+        self.roots = Aliasing.as_written(calls)
         self.of_unit = {function: self._scan(unit) for function, unit in self.roots.units.items()}
         accessed = [
             root

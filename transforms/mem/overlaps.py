@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ...analysis.alias_analysis import ObjectKind
 from ...analysis.aliasing import UnitAliasing
 from ...analysis.bitset import EMPTY, BitSet, union
 from ...analysis.control_flow import Point
 from ...analysis.function_summary import ModRef
 from ...analysis.graphs import components
 from ...analysis.roots import Foreign, Root, sources
+from ...analysis.underlying_objects import ObjectKind
 from ...dialects.builders import constant_int
 from ...dialects.mem import ViewOp, WindowOp
 from ...dialects.target import Target

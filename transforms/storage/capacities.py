@@ -11,13 +11,13 @@ from typing import NamedTuple
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from ...analysis import packing
-from ...analysis.alias_analysis import ObjectKind
 from ...analysis.bitset import union
 from ...analysis.buffer_info import most_bytes, span_bytes
 from ...analysis.call_graph import CallTarget
 from ...analysis.control_flow import Scope
 from ...analysis.integer_expressions import Apply, Expression, loop_range
 from ...analysis.roots import Allocation, Fresh, Returned, Root, owner_op
+from ...analysis.underlying_objects import ObjectKind
 from ...dialects.spaces import GLOBAL, PRIVATE, SHARED, WARP, space_of
 from ...dialects.target import Target
 from ...dialects.textures import physical_bytes

@@ -115,8 +115,7 @@ class Lifetimes:
 
     def __init__(self, context: Context, module: ModuleOp) -> None:
         self.calls = CallGraph(module)
-        # Before deallocation, even a public function may return its argument.
-        self.aliasing = Aliasing(self.calls, lambda unit: unit in self.calls.calls)
+        self.aliasing = Aliasing.as_written(self.calls)
         self.origins = Origins(context, self.aliasing)
         self.releases = Releases(self.origins)
         self.in_flight = AsyncLifetimes(self.aliasing, self.origins.freed_by)
