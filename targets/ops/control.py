@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...analysis.block_order import BlockOrder
@@ -167,7 +168,8 @@ def write_loop(
     if scalar.is_odd or bits == 1:
         advance = f"{name} = {integers.add(scalar.named(name), step, bits)}"
     fits = end.most + step.most <= integers.mask(bits if is_unsigned else bits - 1)
-    if bits < 64 and step.constant != 1 and not fits:
+    may_wrap = is_unsigned or not isinstance(counter.type, IndexType)
+    if may_wrap and step.constant != 1 and not fits:
         # A last step past the end could wrap round, and so start the loop again.
         rest = integers.BINARY["subi"](end, scalar.named(name), bits)
         is_last = integers.compare("ule", rest, step, bits)
