@@ -3,12 +3,15 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.ir import BlockArgument, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
 
 from ..dialects.builders import constant_int
 from ..dialects.launch_bounds import Sizes, known_sizes
 from ..dialects.models.gpu_kernels import declared_buffers, is_marked_kernel
-from ..interfaces import Attributions, FunctionOpInterface, LaunchOpInterface
+from ..dialects.target import TARGET_ATTRIBUTE, Target
+from ..interfaces import Attributions, FunctionOpInterface, LaunchOpInterface, OpError
 from ..interfaces.calls import signature_of
 from ..interfaces.launch import is_inline_launch
 from ..interfaces.walking import walk
@@ -121,3 +124,15 @@ def _sizes(op: Operation, level: str, launches: list[Operation]) -> Sizes:
     return tuple(
         stated or size for stated, size in zip(known_sizes(op, level), agreed, strict=True)
     )
+
+
+def warp_size_of(kernel: Operation, option: int | None) -> int:
+    """An option overrides the target's size, but not the one that the kernel is written for."""
+    size, stated = Target.of(kernel).warp_size, kernel.attributes.get(TARGET_ATTRIBUTE)
+    if option not in (None, size) and isa(stated, DictionaryAttr) and "warp_size" in stated.data:
+        raise OpError(
+            kernel,
+            f"this kernel is written for warps of {size}, not of {option}",
+            "give the same warp size at every step, or none after the first",
+        )
+    return option or size

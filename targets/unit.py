@@ -12,7 +12,7 @@ from ..analysis.alias_analysis import AliasAnalysis
 from ..analysis.call_graph import CallGraph
 from ..analysis.control_flow import body_of
 from ..analysis.function_summary import FunctionSummaries, ModRef
-from ..analysis.kernels import Kernel, find_kernels
+from ..analysis.kernels import Kernel, find_kernels, warp_size_of
 from ..dialects.common import element_type
 from ..dialects.launch_bounds import max_threads
 from ..dialects.spaces import GLOBAL, PRIVATE, SHARED, space_of
@@ -135,7 +135,8 @@ class Unit:
     def _kernel(self, kernel: Kernel) -> KernelSource:
         writer = Writer(self)
         parameters: list[tuple[str, Parameter]] = []
-        self.target, self.reads_own_images = Target.of(kernel.op, warp_size=self._warp_size), False
+        size = warp_size_of(kernel.op, self._warp_size)
+        self.target, self.reads_own_images = Target.of(kernel.op, warp_size=size), False
         with located(kernel.op):
             given = captured(kernel.op) if kernel.is_inline else kernel.parameters
             for value in given:

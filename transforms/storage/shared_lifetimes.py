@@ -15,14 +15,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.alias_analysis import AliasAnalysis, MemoryObject
 from ...analysis.call_graph import CallGraph
-from ...analysis.kernels import Kernel, find_kernels
+from ...analysis.kernels import Kernel, find_kernels, warp_size_of
 from ...analysis.threads.footprints import KernelAccesses
 from ...analysis.threads.memories import ANYWHERE, Memory
 from ...analysis.threads.tree import Barrier, Footprint, Group, Loop, Node, Touch
 from ...analysis.unknown_ops import has_unknown_effects
 from ...dialects.builders import build
 from ...dialects.common import made_by
-from ...dialects.target import Target
 from ...interfaces import (
     CallOpInterface,
     Effect,
@@ -66,7 +65,7 @@ def each_kernel(
         aliases = AliasAnalysis(calls)
         for kernel in find_kernels(calls):
             if kernel.op in numbers and is_wanted(at := numbers[kernel.op]):
-                scope, size = ThreadScope.BLOCK, Target.of(kernel.op, warp_size=warp_size).warp_size
+                scope, size = ThreadScope.BLOCK, warp_size_of(kernel.op, warp_size)
                 yield at, kernel, KernelAccesses(kernel, aliases, scope, size, lambda _: True)
 
 

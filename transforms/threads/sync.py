@@ -13,14 +13,13 @@ from xdsl.rewriter import InsertPoint
 
 from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph
-from ...analysis.kernels import Kernel, find_kernels
+from ...analysis.kernels import Kernel, find_kernels, warp_size_of
 from ...analysis.threads.conflicts import Collision, Solver
 from ...analysis.threads.footprints import KernelAccesses
 from ...analysis.threads.tree import Barrier, Touch, walk
 from ...analysis.threads.unordered import Hazard
 from ...dialects.registry import lookup
 from ...dialects.spaces import SHARED, WARP
-from ...dialects.target import Target
 from ...interfaces import BarrierOpInterface, OpError, ThreadScope
 from ...interfaces.threads import SYNCHRONISED_ATTRIBUTE
 from ..remarks import remark
@@ -125,7 +124,7 @@ class ThreadSync(ModulePass):
         if kernels := find_kernels(calls):
             aliases = AliasAnalysis(calls)
             for kernel in kernels:
-                size = Target.of(kernel.op, warp_size=self.warp_size).warp_size
+                size = warp_size_of(kernel.op, self.warp_size)
                 accesses = KernelAccesses(kernel, aliases, scope, size, covers)
                 yield kernel, accesses, Solver(accesses.geometry)
 

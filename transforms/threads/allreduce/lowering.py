@@ -15,11 +15,10 @@ from xdsl.utils.hints import isa
 
 from ....analysis.allocators import discard
 from ....analysis.call_graph import CallGraph
-from ....analysis.kernels import Kernel, find_kernels
+from ....analysis.kernels import Kernel, find_kernels, warp_size_of
 from ....dialects.builders import INDEX, Ops, Size
 from ....dialects.common import element_type, number
 from ....dialects.launch_bounds import limit_threads
-from ....dialects.target import Target
 from ....dialects.tir_reduction import ThreadAllreduceOp
 from ....interfaces import OpError, ThreadScope
 from ....interfaces.threads import UNIFORM_ATTRIBUTE
@@ -73,7 +72,7 @@ class LowerThreadAllreduce(ModulePass):
             )
 
     def _lower(self, kernel: Kernel, guards: dict[Operation, SSAValue]) -> None:
-        warp_size = Target.of(kernel.op, warp_size=self.warp_size).warp_size
+        warp_size = warp_size_of(kernel.op, self.warp_size)
         if warp_size not in _WARP_SIZES:
             raise OpError(kernel.op, f"reductions need warps of 1, 32 or 64, not of {warp_size}")
         record_launch_sizes(kernel)

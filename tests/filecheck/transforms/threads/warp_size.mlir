@@ -1,5 +1,9 @@
 // RUN: bufferkit-opt %s --split-input-file -p 'kernel-pipeline{warp-size=64}' | filecheck %s
 // RUN: bufferkit-opt %s --split-input-file -p 'kernel-pipeline{warp-size=64}' | bufferkit-run --split-input-file --all-entries --random-inputs -q
+// RUN: bufferkit-opt %s --split-input-file -p 'kernel-pipeline{warp-size=64}' | not bufferkit-opt --split-input-file -p 'thread-sync{warp-size=32}' 2>&1 | filecheck %s --check-prefix OTHER
+// RUN: bufferkit-opt %s --split-input-file -p 'kernel-pipeline{warp-size=64}' | not bufferkit-opt --split-input-file -t 'cuda{warp-size=32}' 2>&1 | filecheck %s --check-prefix OTHER
+
+// OTHER: this kernel is written for warps of 64, not of 32
 
 // Lanes are apart only in a warp of 64, so the kernel keeps that size.
 // CHECK-LABEL: @lanes(
