@@ -9,11 +9,10 @@ from xdsl.ir import Operation, Region, SSAValue
 from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.call_graph import CallGraph
 from ...analysis.graphs import reachable
-from ...analysis.kernels import Kernel, find_kernels
+from ...analysis.kernels import Kernel, find_kernels, warp_size_of
 from ...analysis.threads.footprints import KernelAccesses
 from ...analysis.uniformity import Uniformity
 from ...dialects.gpu import Reduction, ReductionAttr
-from ...dialects.target import Target
 from ...interfaces import CallOpInterface, OpError, ThreadScope, op_name
 from ...interfaces.loops import is_counted_loop
 from ...interfaces.walking import walk
@@ -93,7 +92,7 @@ class _Convergence:
             return None
         accesses = None
         if self._needs_trips:
-            size = Target.of(kernel.op, warp_size=self._warp_size).warp_size
+            size = warp_size_of(kernel.op, self._warp_size)
             accesses = KernelAccesses(kernel, aliases, self._scope, size, lambda _: False)
         return _Step(kernel, needed, _holders(kernel, aliases.calls, needed), uniformity, accesses)
 
@@ -117,8 +116,7 @@ class _Convergence:
             return ()
 
         runs = accesses.runs if accesses else {}
-        can_vote = self._scope is not ThreadScope.GRID
-        predication = Predication(uniformity, needed, holders, runs, self._vote, can_vote)
+        predication = Predication(uniformity, needed, holders, runs, self._vote, self._scope)
         for op, predicate in predication.rewrite(roots):
             if op in self._votes:
                 _abstain(op, predicate)

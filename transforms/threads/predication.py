@@ -4,24 +4,23 @@ A value is partial if idle threads may hold poison for it. Nothing is computed f
 outside a guard, except by a select that picks it only for the active threads.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...analysis.graphs import reachable
-from ...analysis.recurrences import always_ends, as_while_loop
+from ...analysis.recurrences import always_ends, as_while_loop, exit_test
 from ...analysis.speculation import is_context_query, is_speculatable, may_be_poison
 from ...analysis.threads.integers import Integers
 from ...analysis.uniformity import Uniformity
 from ...dialects.builders import INDEX, constant_int
+from ...interfaces import ThreadScope
 from .building import LocatedOps, substitute, take_body, terminator_of
 from .guards import Guards
-from .trips import Spans, Sum, may_underflow, widened
-
-Vote = Callable[[LocatedOps, Operation, str, SSAValue], SSAValue]
-"""For a loop, combines a number of each thread by the named reduction."""
+from .idle_loops import IdleLoops, Vote
+from .trips import Spans, Sum, widened
 
 
 def _can_run_idle(op: Operation) -> bool:
@@ -41,12 +40,13 @@ class Predication:
         holders: set[Operation],
         runs: Mapping[Operation, Sequence[Integers]],
         vote: Vote,
-        can_vote: bool,
+        scope: ThreadScope,
     ) -> None:
         self._uniformity, self._needed, self._holders = uniformity, needed, holders
-        self._runs, self._vote, self._can_vote = runs, vote, can_vote
+        self._runs, self._vote = runs, vote
         self._guards = Guards()
         self._partial: set[SSAValue] = set()
+        self._idle = IdleLoops(scope, vote, self._is_common, self._partial)
         self._originals: dict[SSAValue, SSAValue] = {}
         """The analyses know a new value by the one that it replaces."""
         self._counters: dict[SSAValue, Sum] = {}
@@ -96,8 +96,6 @@ class Predication:
 
     def _can_stay(self, op: Operation) -> bool:
         """Whether idle threads can take the way of the others, even if there are no others."""
-        if self._can_vote and may_underflow(op):
-            return False
         if (loop := as_while_loop(op)) is None:
             return all(map(self._is_common, op.operands[:3]))
         again = loop.condition
@@ -129,6 +127,7 @@ class Predication:
         if op.name in ("scf.for", "scf.while"):
             spoilt = self._spoilt(op)
             self._partial.update(arg for block in blocks for arg in block.args if arg in spoilt)
+            self._end_if_idle(ops, op, active)
         if op.name == "scf.for":
             op.operands[2] = self._positive(ops, op.operands[2], "unsignedCmp" not in op.properties)
         for block in blocks:
@@ -143,6 +142,18 @@ class Predication:
                 sources = [terminator_of(block).operands[at] for block in blocks]
             self._partial.update([result] * (not self._partial.isdisjoint(sources)))
         ops.extend([op])
+
+    def _end_if_idle(self, ops: LocatedOps, op: Operation, active: SSAValue) -> None:
+        if (loop := as_while_loop(op)) is None:
+            span, is_signed = list(op.operands[:2]), "unsignedCmp" not in op.properties
+            if wanted := self._idle.is_wanted(ops, op, active, span, is_signed):
+                op.operands[1] = ops.select(wanted, span[1], span[0])
+        elif (test := exit_test(loop)) and test.change.name in ("addi", "subi"):
+            span = [test.initial, test.limit] if test.is_rising else [test.limit, test.initial]
+            if wanted := self._idle.is_wanted(ops, op, active, span, not test.is_unsigned):
+                inner, end = LocatedOps(op.location), terminator_of(loop.before)
+                end.operands[0] = inner.binary("andi", loop.condition, wanted)
+                loop.before.insert_ops_before(inner, end)
 
     def _positive(self, ops: LocatedOps, step: SSAValue, is_signed: bool) -> SSAValue:
         """A step need not be valid where no thread would have reached its loop."""
@@ -191,17 +202,22 @@ class Predication:
 
         spans = Spans(self._runs.get(op, ()), self._is_common, self._originals, self._counters)
         is_plain = is_signed or all(spans.greatest([(value, -1)]) <= 0 for value in stated[:2])
-        is_bounded = is_plain and not (active and self._can_vote and may_underflow(op))
-        limit = spans.build(ops, stated[0], stated[1], wide) if is_bounded else None
+        limit = spans.build(ops, stated[0], stated[1], wide) if is_plain else None
         least_step = -spans.greatest([(stated[2], -1)])
-        if limit is None or (not has_common_step and least_step < 1):
+
+        def own(is_in_steps: bool = False) -> SSAValue:
             runs = self._both(ops, active, ops.compare(less, start, end))
-            limit = ops.binary("subi", end, start)
-            limit = limit if has_common_step else ops.binary("ceildivsi", limit, step)
-            limit = widened(ops, ops.select(runs, limit, zero), i64, True)
+            span = ops.binary("subi", end, start)
+            span = ops.binary("ceildivsi", span, step) if is_in_steps else span
+            return ops.select(runs, span, zero)
+
+        if limit is None or (not has_common_step and least_step < 1):
+            limit = widened(ops, own(not has_common_step), i64, True)
             limit = widened(ops, self._vote(ops, op, "maxsi", limit), wide, True)
-        elif not has_common_step:
-            limit = ops.binary("ceildivsi", limit, ops.constant(int(least_step), wide))
+        else:
+            limit = self._idle.limit(ops, op, limit, own) if active or spans.is_loose else limit
+            if not has_common_step:
+                limit = ops.binary("ceildivsi", limit, ops.constant(int(least_step), wide))
 
         if not self._partial.isdisjoint((stated[0], stated[2])):
             self._partial.add(counter)
@@ -245,6 +261,7 @@ class Predication:
             for before, argument in zip(old.args, block.args, strict=False):
                 self._replace(before, argument, before in spoilt)
             body, (working, *kept) = LocatedOps(op.location), block.args[len(old.args) :]
+            self._partial.add(working)
             passed = self._body(body, old, working)
             if blocks:
                 blocks.append(body.close(block, "scf.yield", [*passed, working, *kept]))

@@ -3,29 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import product
 from math import inf
 
 from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from ...analysis.bounds import Bounds
-from ...analysis.graphs import reachable
 from ...analysis.integer_expressions import (
-    UNSIGNED,
     WRAP,
     Apply,
-    Comparison,
-    Definition,
-    Select,
-    constant_of,
     converted,
     definition,
-    loop_range,
 )
-from ...analysis.recurrences import as_while_loop
 from ...analysis.threads.integers import Integers
 from ...dialects.builders import INDEX, Ops, constant_int
-from ...interfaces import LoopLikeOpInterface
 
 _MAX_DEPTH = 5
 _MAX_GUESS = 1 << 20
@@ -42,39 +33,6 @@ def widened(ops: Ops, value: SSAValue, type_: IntegerType | IndexType, is_signed
     return ops.value("arith.index_cast" if is_signed else "arith.index_castui", [value], type_)
 
 
-def may_underflow(op: Operation) -> bool:
-    """Whether a loop's bounds read as unsigned a difference that may be negative, such as `n - 1`.
-
-    Often the guard around the loop is what rules that out, so idle threads cannot go by them.
-    """
-    is_natural = Bounds().is_natural
-
-    def inputs(found: Definition | None) -> Sequence[Definition | None]:
-        if isinstance(found, SSAValue):
-            return [definition(found, is_natural)]
-        return found[1:] if isinstance(found, Apply | Comparison | Select) else ()
-
-    def subtracts(found: Definition | None) -> bool:
-        match found:
-            case Apply("addi", left, right):
-                added = (
-                    n if isinstance(n, int) else constant_of(n)
-                    for n in (left, right)
-                    if not isinstance(n, Apply)
-                )
-                return any(n is not None and n < 0 for n in added)
-            case _:
-                return isinstance(found, Apply) and found.name == "subi"
-
-    bounds: list[Definition | None] = []
-    if loop := as_while_loop(op):
-        bounds = [loop.condition, *loop.initial]
-    elif model := LoopLikeOpInterface.of(op):
-        bounds = [b for each in model.inductions(op) for b in loop_range(each, is_natural)]
-    unsigned = [converted(each, UNSIGNED) for each in reachable(bounds, inputs)]
-    return any(map(subtracts, reachable(list[Definition | None](unsigned), inputs)))
-
-
 class Spans:
     """Upper bounds on `end - start`, for one scf.for."""
 
@@ -87,6 +45,8 @@ class Spans:
     ) -> None:
         self._runs, self._is_common = runs, is_common
         self._originals, self._counters = originals, counters
+        self.is_loose = False
+        """Whether what `build` gave may be far more than any thread needs."""
 
     def greatest(self, parts: Sum) -> float:
         """Of a sum of multiples of values."""
@@ -101,8 +61,10 @@ class Spans:
     ) -> SSAValue | None:
         """A value of `type_` that all threads share."""
         fixed, bounds = self.greatest([(end, 1), (start, -1)]), list[SSAValue]()
-        for last in self._choices(end, "minsi"):
-            for first in self._choices(start, "maxsi"):
+        lasts, firsts = self._choices(end, "minsi"), self._choices(start, "maxsi")
+        close: set[tuple[SSAValue, SSAValue]] = set()
+        for last in lasts:
+            for first in firsts:
                 factors = Counter[SSAValue]()
                 self._expand(last, 1, factors, _MAX_DEPTH)
                 self._expand(first, -1, factors, _MAX_DEPTH)
@@ -114,6 +76,11 @@ class Spans:
                     fixed = min(fixed, rest)
                 elif rest <= _MAX_GUESS:
                     bounds.append(self._sum(ops, common, int(rest), type_))
+                    if not others or self.greatest([(v, -n) for v, n in others]) <= _MAX_GUESS:
+                        close.add((last, first))
+        self.is_loose = fixed > _MAX_GUESS and not close.issuperset(
+            product(lasts[-2:], firsts[-2:])
+        )
         if fixed <= _MAX_GUESS:
             bounds.append(ops.constant(int(fixed), type_))
         return reduce(partial(ops.binary, "minsi"), bounds) if bounds else None

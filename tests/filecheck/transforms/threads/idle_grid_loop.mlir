@@ -1,7 +1,8 @@
 // RUN: bufferkit-opt %s -p 'thread-sync{scope=grid}' | filecheck %s
 // RUN: bufferkit-run %s --arg n=5 --random-inputs -q --compare -p 'thread-sync{scope=grid}'
+// RUN: bufferkit-run %s --arg n=0 --max-steps 20000 --random-inputs -q --compare -p 'thread-sync{scope=grid}'
 
-// A grid cannot vote, so it goes by a count of tiles although that may underflow.
+// For n = 0 no thread passes the guard, and the count of tiles underflows.
 // CHECK: scf.for
 // CHECK: tir.storage_sync grid
 !g = memref<2xi32>
@@ -16,7 +17,8 @@ gpu.module @m {
     %other = arith.subi %c1, %own : index
     %last = arith.subi %n, %c1 : index
     %tiles = arith.divui %last, %c2 : index
-    %p = arith.cmpi eq, %t, %c0 : index
+    %workers = arith.minui %n, %c1 : index
+    %p = arith.cmpi ult, %t, %workers : index
     scf.if %p {
       scf.for %i = %c0 to %tiles step %c1 {
         %x = memref.load %data[%other] : !g
