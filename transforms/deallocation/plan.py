@@ -307,7 +307,7 @@ class _Planner:
             self._plan_free(plan, question, point)
 
     def _is_left_to_caller(self, unit: UnitAliasing, position: int) -> bool:
-        """A new result that is marked as manually freed, and that nothing frees, needs no clone."""
+        """A new result that is marked as manually freed needs no clone, which would lose it."""
         aliases, function = self._aliasing.aliases, unit.graph.unit
         origins = aliases.resolve(aliases.returned(function, position))
         family = self._origins.named(function, position).kind.family
@@ -316,9 +316,7 @@ class _Planner:
             kind = self._origins.kind_of(buffer) if isinstance(buffer, OpResult) else None
             if not is_manual or kind is None or kind.family != family:
                 return False
-        users = (use.operation for value in aliases.values_with(origins) for use in value.uses)
-        is_freed = any(map(self._origins.freed_by, users))
-        return bool(origins) and aliases.is_new_result(function, position) and not is_freed
+        return bool(origins) and aliases.is_new_result(function, position)
 
     def _require_borrowed(self, held: list[Root], node: Node) -> None:
         point = Point(node, len(node.ops) - 1)

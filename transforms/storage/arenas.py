@@ -56,8 +56,8 @@ class Arena:
     """Its size and its offsets are multiplied by these."""
     slots: list[Slot] = field(default_factory=list[Slot])
     is_argument: bool = False
-    granule: int = 1
-    """The product of the factors is rounded up to a multiple of this."""
+    late_alignment: int = 1
+    """To which each offset is rounded up after it has been multiplied by the factors."""
     home: HoistPoint | None = None
     """Where it is allocated, unless it is an argument."""
     conditions: Sequence[Condition] = ()
@@ -80,7 +80,7 @@ class Arena:
 
     @property
     def alignment(self) -> int:
-        return self.granule * lcm(*{slot.item.alignment for slot in self.slots})
+        return lcm(self.late_alignment, *{slot.item.alignment for slot in self.slots})
 
     @property
     def space(self) -> str:
@@ -175,7 +175,7 @@ class _Planner:
             plan += self._split(group) if group[1:] else group
         plan = [part for arena in plan for part in self._placed(arena, placer)]
         for arena in plan:
-            _align_by_factors(arena)
+            _align_late(arena)
             self._pack(arena)
         self._workspaces[unit.graph.unit] = [each for each in plan if each.is_argument]
         return plan
@@ -252,14 +252,14 @@ class _Planner:
         return FunctionOpInterface.of(function) is not None
 
 
-def _align_by_factors(arena: Arena) -> None:
-    """The factors would multiply the padding too. Where that is much, they are rounded up."""
+def _align_late(arena: Arena) -> None:
+    """The factors would multiply the padding too. Where that is much, it is added later."""
     if not arena.factors:
         return
     items = arena.items
     padded = [each._replace(size=align(each.size, each.alignment)) for each in items]
     if packing.lower_bound(padded) > _MOST_PADDING * packing.lower_bound(items):
-        arena.granule = arena.alignment
+        arena.late_alignment = arena.alignment
         for slot in arena.slots:
             slot.item = slot.item._replace(alignment=1)
 

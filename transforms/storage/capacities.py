@@ -182,13 +182,13 @@ class _Check:
             first, last, copies = unit.holding_time(root)
             if copies is None:
                 raise self._unbounded(root.op, "each iteration of its loop keeps another")
-            is_called = self._calls.targets_with[unit.graph.unit]
-            if (
-                is_called
-                and isinstance(root, Allocation)
-                and self._aliases.origin_set(root.value) & stored
+            is_stored = (
+                isinstance(root, Allocation) and self._aliases.origin_set(root.value) & stored
+            )
+            if self._calls.targets_with[unit.graph.unit] and (
+                is_stored or unit.is_never_freed(root)
             ):
-                raise self._unbounded(root.op, "it is stored in memory, and may outlive each call")
+                raise self._unbounded(root.op, "it may outlive each call of its function")
             # Until a callee returns, its peak stands for the result.
             first += bool(isinstance(root, Fresh | Returned) and self._calls.targets(root.op))
             item = packing.Item(first, max(first, last) + 1, copies * self._bytes(root.value))

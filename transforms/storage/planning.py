@@ -30,6 +30,7 @@ from .arenas import Arena, plan_arenas
 from .capacities import spaces_in_use
 from .hoist_points import HoistPoint
 from .lifetimes import Buffer
+from .pressure import SMALL
 from .refreeing import Refreeing, analyse
 from .reuse import Reuse, plan_reuse
 
@@ -58,7 +59,7 @@ class PlanMemory(ModulePass):
         lifetimes = analyse(ctx, op)
         _check_space_names(op, filter(None, capacities), spaces_in_use(lifetimes))
         arenas = plan_arenas(lifetimes, self.effort, capacities, self.workspace == "argument")
-        turns = plan_reuse(lifetimes)
+        turns = plan_reuse(lifetimes, 0 if capacities else SMALL)
         pattern = ApplyArenas()
         for arena in arenas:
             if arena.is_built:
@@ -138,16 +139,18 @@ class ApplyArenas(RewritePattern):
     def _allocate(rewriter: PatternRewriter, arena: Arena, home: HoistPoint) -> "_Store":
         ops, like = Ops(), arena.like
         unit = reduce(ops.times, arena.factors, 1)
-        unit = ops.times(
-            ops.quotient(ops.plus(unit, arena.granule - 1), arena.granule), arena.granule
-        )
-        sizes = [ops.as_value(ops.times(unit, arena.size))] if arena.factors else []
+        offsets = sorted({slot.offset for slot in arena.slots})
+        # Rounding an offset up may move a buffer by almost that much, so each next one makes way.
+        step = arena.late_alignment if arena.late_alignment > 1 else 0
+        padding = {offset: rank * step for rank, offset in enumerate(offsets)}
+        total = ops.plus(ops.times(unit, arena.size), len(offsets) * step)
+        sizes = [ops.as_value(total)] if arena.factors else []
         allocation = like.model.build_resized(like.op, arena.type, sizes, arena.alignment)
         assert allocation is not None
         storage = home.guarded(ops, arena.conditions, allocation)
         storage.name_hint = "arena"
         insert(rewriter, ops, InsertPoint.before(home.op), like.op.location)
-        return _Store(storage, allocation, unit)
+        return _Store(storage, allocation, unit, step, padding)
 
 
 @dataclass
@@ -155,9 +158,16 @@ class _Store:
     storage: SSAValue
     allocation: Operation | None = None
     unit: Size = 1
+    late_alignment: int = 0
+    padding: dict[int, int] = field(default_factory=dict[int, int])
 
     def _shift(self, ops: Ops, offset: int) -> SSAValue:
-        return ops.as_value(ops.times(self.unit, offset) if offset else 0)
+        shift = ops.times(self.unit, offset) if offset else 0
+        if step := self.late_alignment:
+            shift = ops.times(
+                ops.quotient(ops.plus(shift, self.padding[offset] + step - 1), step), step
+            )
+        return ops.as_value(shift)
 
     def view(self, offset: int, type_: MemRefType) -> Ops:
         ops = Ops()

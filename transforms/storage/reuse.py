@@ -8,21 +8,35 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ...analysis.allocators import op_signature
+from ...analysis.buffer_info import most_bytes
+from ...analysis.peak_profile import LiveInterval, PeakProfile
 from ..rewriting import replace
 from .lifetimes import Buffer, Lifetimes
 from .refreeing import Refreeing
 
 
-def plan_reuse(lifetimes: Lifetimes) -> dict[Operation, list[Buffer]]:
-    """Sets of buffers of one block with disjoint lifetimes, each under the op that comes first."""
+def plan_reuse(lifetimes: Lifetimes, slack: int) -> dict[Operation, list[Buffer]]:
+    """Sets of buffers of one block with disjoint lifetimes, each under the op that comes first.
+
+    An allocation lies idle between two of its buffers, which may add `slack` bytes to the peak.
+    """
     plan: dict[Operation, list[Buffer]] = {}
     for unit in lifetimes.units.values():
+        if not (candidates := list(filter(_can_take_turns, unit.buffers))):
+            continue
+        sizes = {each: most_bytes(each.value, unit.bounds) or 0 for each in unit.buffers}
+        # A size without a bound counts as none, so that it hides no other buffer's peak.
+        live = [LiveInterval(b.first, b.last + 1, n * (n < 1 << 48)) for b, n in sizes.items()]
+        profile = PeakProfile(live, max(each.end for each in live))
+        limit = profile.peak() + slack
         turns: list[list[Buffer]] = []
         waiting: dict[Hashable, list[tuple[int, int]]] = {}
-        for buffer in sorted(filter(_can_take_turns, unit.buffers), key=lambda each: each.first):
+        for buffer in sorted(candidates, key=lambda each: each.first):
             op = buffer.op
             ends = waiting.setdefault((op.parent, op_signature(op), buffer.type), [])
-            if ends and ends[0][0] < buffer.first:
+            idle = LiveInterval(ends[0][0] + 1, buffer.first, sizes[buffer]) if ends else None
+            if idle and idle.start <= idle.end and profile.peak_with([idle], *idle[:2]) <= limit:
+                profile.apply([idle], *idle[:2])
                 number = heappop(ends)[1]
             else:
                 number = len(turns)

@@ -125,3 +125,21 @@ func.func @main(%x: memref<8xf32>) -> memref<2xmemref<8xf32>> {
   }
   return %t : memref<2xmemref<8xf32>>
 }
+
+// -----
+
+// A manually freed buffer is returned on one path, and freed on another.
+func.func @main(%x: memref<8xf32>, %c: i1) -> memref<8xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %z = memref.alloc() {bufferization.manual_deallocation} : memref<8xf32>
+  memref.copy %x, %z : memref<8xf32> to memref<8xf32>
+  %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%p = %z) -> (memref<8xf32>) {
+    %a = memref.alloc() {bufferization.manual_deallocation} : memref<8xf32>
+    memref.copy %p, %a : memref<8xf32> to memref<8xf32>
+    memref.dealloc %p : memref<8xf32>
+    scf.yield %a : memref<8xf32>
+  }
+  return %r : memref<8xf32>
+}

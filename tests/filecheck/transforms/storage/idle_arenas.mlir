@@ -89,3 +89,27 @@ func.func @main(%x: memref<8xf32>) {
   memref.store %b5v, %x[%c0] : memref<8xf32>
   return
 }
+
+// -----
+
+// Nor does a large alignment multiply small dynamic buffers.
+func.func @main(%x: memref<?xf32>, %c: i1) -> f32 {
+  %c0 = arith.constant 0 : index
+  %f1 = arith.constant 1.000000e+00 : f32
+  %f2 = arith.constant 2.000000e+00 : f32
+  %m = memref.dim %x, %c0 : memref<?xf32>
+  %k = arith.constant 0 : index
+  %n = arith.subi %m, %k : index
+  %a = memref.alloc(%n) {alignment = 4096 : i64} : memref<?xf32>
+  %b = memref.alloc(%n) {alignment = 4096 : i64} : memref<?xf32>
+  %d = memref.alloc(%n) {alignment = 64 : i64} : memref<?x1000xf32>
+  linalg.fill ins(%f1 : f32) outs(%a : memref<?xf32>)
+  linalg.fill ins(%f2 : f32) outs(%b : memref<?xf32>)
+  linalg.fill ins(%f1 : f32) outs(%d : memref<?x1000xf32>)
+  %v = memref.load %a[%c0] : memref<?xf32>
+  %w = memref.load %b[%c0] : memref<?xf32>
+  %v2 = memref.load %d[%c0, %c0] : memref<?x1000xf32>
+  %s = arith.addf %v, %w : f32
+  %s3 = arith.addf %s, %v2 : f32
+  return %s3 : f32
+}
