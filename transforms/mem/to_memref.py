@@ -37,6 +37,7 @@ from ...analysis.control_flow import body_of
 from ...analysis.graphs import reachable
 from ...dialects.builders import INDEX, Ops, Size, constant_int, segments
 from ...dialects.layouts import any_layout_like, layout_of
+from ...dialects.linalg.building import fill
 from ...dialects.mem import ViewOp, WindowOp
 from ...dialects.sizes import MALLOC_ALIGNMENT, element_bytes
 from ...dialects.spaces import GLOBAL, space_of
@@ -73,6 +74,7 @@ _ON_ANY_LAYOUT = (
     *("bufferization.clone", "bufferization.to_tensor"),
 )
 _MAKING_DENSE = ("memref.get_global", "memref.reinterpret_cast", "bufferization.to_buffer")
+_TRANSFERS = ("gpu.memcpy", "gpu.memset")
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class ConvertMemToMemRef(ModulePass):
         plan = {each: _old_types(each) for each in ops if layouts.reallocates(each)}
         for each in ops:
             is_ours = each.name.startswith("mem.") or each.name == "memref.memory_space_cast"
-            if is_ours or layouts.needs_casts(each):
+            if is_ours or layouts.needs_casts(each) or layouts.is_strided_transfer(each):
                 plan.setdefault(each, _old_types(each))
             if FunctionOpInterface.of(each):
                 _drop_allocators(each)
@@ -238,6 +240,9 @@ class _Layouts:
         is_maker = op.name in (*VIEWS_BY_INDEX, *_MAKING_DENSE) and op.name != "memref.cast"
         return is_maker and op.results[0].type in self._loose
 
+    def is_strided_transfer(self, op: Operation) -> bool:
+        return op.name in _TRANSFERS and any(map(self.is_strided, op.operand_types))
+
     def reallocates(self, op: Operation) -> bool:
         if op.name == "memref.get_global":
             return op.results[0].type in self.pitched
@@ -296,6 +301,8 @@ class LowerMem(RewritePattern):
             ops.add("memref.dealloc", op.operands)
         elif op.name == "mem.copy":
             _copy(ops, *op.operands)
+        elif op.name in _TRANSFERS:
+            results = _transfer_by_elements(ops, op)
         elif op.name == "mem.texture_load":
             results = ops.add(
                 "vector.load", [*op.operands, ops.constant(0)], op.result_types
@@ -447,6 +454,18 @@ def _bytes_under(ops: Ops, store: SSAValue, image: Image | None) -> tuple[SSAVal
     width = element_bytes(type_.element_type) or 1
     as_bytes = _vector(type_, i8, count * width if isinstance(count, int) else count)
     return ops.value("builtin.unrealized_conversion_cast", [flat], as_bytes), 0
+
+
+def _transfer_by_elements(ops: Ops, op: Operation) -> Sequence[SSAValue]:
+    """MLIR lowers a GPU transfer to one run of bytes, whatever the strides of its target."""
+    *tokens, target, source = op.operands
+    if tokens:
+        ops.add("gpu.wait", tokens)
+    if op.name == "gpu.memcpy":
+        ops.add("memref.copy", [source, target])
+    else:
+        ops.append(fill(source, target))
+    return [ops.value("gpu.wait", (), token) for token in op.result_types]
 
 
 def _copy(ops: Ops, source: SSAValue, target: SSAValue) -> None:
