@@ -28,6 +28,7 @@ from ...interfaces import (
     ViewLikeOpInterface,
     is_buffer,
 )
+from ...interfaces.allocation import is_manually_freed
 from ...interfaces.symbols import is_symbol_table
 from .lifetimes import Lifetimes, UnitLifetimes
 
@@ -95,6 +96,7 @@ class _Check:
         self._lifetimes, self._planned = lifetimes, planned
         self._space, self._capacity = space, capacity
         self._calls, self._aliases = lifetimes.calls, lifetimes.aliasing.aliases
+        self._stored = union(self._aliases.stored.values())
         self._peaks: dict[CallTarget, int] = {}
         self._declared: dict[Scope, list[Holding]] = {}
         """The arenas and the kernels' own buffers."""
@@ -176,23 +178,27 @@ class _Check:
         for call in filter(unit.runs, self._calls.calls[unit.graph.unit]):
             if size := self._peaks.get(self._calls.target[call]):
                 yield self._during(unit, call, size)
-        stored = union(self._aliases.stored.values())
+        is_called = self._calls.targets_with[unit.graph.unit]
         for root in filter(self._holds_bytes, unit.aliasing.roots):
             assert root.value is not None
             first, last, copies = unit.holding_time(root)
             if copies is None:
                 raise self._unbounded(root.op, "each iteration of its loop keeps another")
-            is_stored = (
-                isinstance(root, Allocation) and self._aliases.origin_set(root.value) & stored
-            )
-            if self._calls.targets_with[unit.graph.unit] and (
-                is_stored or unit.is_never_freed(root)
-            ):
+            if is_called and isinstance(root, Allocation) and self._may_be_kept(root):
                 raise self._unbounded(root.op, "it may outlive each call of its function")
             # Until a callee returns, its peak stands for the result.
             first += bool(isinstance(root, Fresh | Returned) and self._calls.targets(root.op))
             item = packing.Item(first, max(first, last) + 1, copies * self._bytes(root.value))
             yield Holding(root.point.node.scope, self._space, item, root.op)
+
+    def _may_be_kept(self, root: Allocation) -> bool:
+        """Whether it is stored in memory, or left to a program that never frees it."""
+        assert root.value is not None
+        if self._aliases.origin_set(root.value) & self._stored:
+            return True
+        names = self._aliases.aliases(root.value) if is_manually_freed(root.op) else ()
+        users = (use.operation for name in names for use in name.uses)
+        return bool(names) and not any(map(self._lifetimes.origins.freed_by, users))
 
     def _holds_bytes(self, root: Root) -> bool:
         value = root.value

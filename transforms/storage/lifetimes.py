@@ -223,11 +223,6 @@ class UnitLifetimes:
         """Of a use at `position`, which each loop that the allocation is not in may repeat."""
         return max(self._extent((position, self.loops.point_at(position)), allocation))
 
-    def is_never_freed(self, root: Root) -> bool:
-        """Whether it is left to the program, which neither frees it nor hands it on."""
-        uses = self._uses[root]
-        return is_manually_freed(root.op) and uses.last_free < 0 and not uses.escapes
-
     def holding_time(self, root: Root) -> tuple[int, int, int | None]:
         """From when to when a new buffer holds memory, and how many of it may at once."""
         uses, start = self._uses[root], self.position(root.op)
@@ -236,7 +231,7 @@ class UnitLifetimes:
             max(start, uses.last_free, uses.last[0] if uses.last else start), start
         )
         is_on_stack = isinstance(root, Allocation) and root.recipe is None
-        is_kept = is_on_stack or self.is_never_freed(root)
+        is_kept = is_on_stack or (is_manually_freed(root.op) and uses.last_free < 0)
         if uses.escapes or is_kept:
             last = self.loops.position(self.loops.nodes(root.point.node.scope)[-1].end)
         # The stack is given back only at the end of a frame.
