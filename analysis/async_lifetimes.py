@@ -1,15 +1,15 @@
 """The uses of buffers that go on after the op that has them as operands.
 
 These are asynchronous ops until their token is waited for, transfers until their wait, and ops
-with unknown effects until the last such op of their block.
+with unknown effects until the last such op of their block, or of one around it.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation
 
+from ..interfaces import AsyncOpInterface
 from ..interfaces.calls import arguments_of
 from .aliasing import Aliasing, UnitAliasing
 from .async_tokens import AsyncUses, roots_in_use
@@ -41,12 +41,9 @@ class AsyncLifetimes:
         self._aliasing = aliasing
         self.tokens = {op: AsyncUses(unit) for op, unit in aliasing.units.items()}
         self.transfers = find_transfers(aliasing)
+        unknown = _UnknownOps(aliasing, is_free)
         self.uses = {
-            op: [
-                *self.tokens[op].uses,
-                *self.transfers[op].uses,
-                *_uses_by_unknown_ops(unit, is_free),
-            ]
+            op: [*self.tokens[op].uses, *self.transfers[op].uses, *unknown.uses(unit)]
             for op, unit in aliasing.units.items()
         }
         """The points until which roots are in use."""
@@ -81,18 +78,39 @@ class AsyncLifetimes:
             yield from (root for value in values for root in unit.of(value).roots)
 
 
-def _uses_by_unknown_ops(
-    unit: UnitAliasing, is_free: Callable[[Operation], object]
-) -> Iterator[tuple[Point, Root]]:
-    def is_unknown(op: Operation) -> bool:
-        return has_unknown_effects(op) and not is_free(op)
+class _UnknownOps:
+    """An op counts as unknown here if it has one in its regions or its callees."""
 
-    @cache
-    def last_unknown_op(block: Block) -> Operation:
-        return next(filter(is_unknown, reversed(block.ops)))
+    def __init__(self, aliasing: Aliasing, is_free: Callable[[Operation], object]) -> None:
+        self._units, self._calls, self._is_free = aliasing.units, aliasing.calls, is_free
+        self._in_callees: dict[CallTarget, bool] = {}
+        self._last: dict[Block, Operation] = {}
+        """For each block that has such ops."""
+        if any(self._is_unknown(op) for unit in self._units.values() for op in unit.flow.users):
+            self._calls.solve(self._in_callees, self._note, max)
 
-    for op in filter(is_unknown, unit.flow.users):
-        assert op.parent is not None
-        end = unit.graph.points[last_unknown_op(op.parent)]
-        if end != unit.graph.points[op] and end.node.index >= 0:
-            yield from ((end, root) for root in roots_in_use(unit, op, with_results=False))
+    def uses(self, unit: UnitAliasing) -> Iterator[tuple[Point, Root]]:
+        graph = unit.graph
+        for op in filter(self._is_unknown, unit.flow.users if self._last else ()):
+            roots, around = roots_in_use(unit, op, with_results=False), op
+            while around is not None and around.parent is not None and around in graph.points:
+                end = graph.points[self._last[around.parent]]
+                if end.node.index >= 0 and end != graph.points[op]:
+                    yield from ((end, root) for root in roots if graph.sees(end, root.point))
+                around = around.parent_op()
+
+    def _is_unknown(self, op: Operation) -> bool:
+        if (target := self._calls.target.get(op)) is not None:
+            return self._in_callees.get(target, False) and not AsyncOpInterface.of(op)
+        return has_unknown_effects(op) and not self._is_free(op)
+
+    def _note(self, function: Operation) -> bool:
+        points = self._units[function].graph.points
+        found = [op for op in points if self._is_unknown(op)]
+        for op in found:
+            while op is not None and op.parent is not None and op in points:
+                self._last[op.parent] = max(
+                    op, self._last.get(op.parent, op), key=lambda each: points[each].order
+                )
+                op = op.parent_op()
+        return bool(found)

@@ -32,8 +32,8 @@ _DESCRIBING = (
 
 
 def has_unknown_effects(op: Operation) -> bool:
-    if any(interface.of(op) for interface in _DESCRIBING):
-        return False
     if op.has_trait(MemoryEffect, value_if_unregistered=False):
+        return False
+    if any(interface.of(op) for interface in _DESCRIBING):
         return False
     return not (is_terminator(op) or is_unit(op) or has_no_effect(op))

@@ -27,7 +27,9 @@ def why_wrong(module: Operation, name: str, tag: str) -> str | None:
     op = next((op for op in module.walk() if str(op.attributes.get(TAG)) == tag), None)
     parent = op.parent_op() if op else None
     if name == PASSES[2] and parent and parent.name in ("scf.parallel", "scf.forall"):
-        return "once the loop is lowered to branches, its stack would grow on every trip"
+        return "once the loop is lowered to branches, its stack would grow on every iteration"
+    if name == PASSES[0] and op and op.operands:
+        return "its size has no bound, and the arm that needs it may not run"
     return None
 
 

@@ -38,6 +38,9 @@ REFUSALS = (
     "gpu.memcpy, which cannot take memref<*",
     "would leak when its entry is overwritten",
     "may not have ended when its buffer is freed",
+    "over its capacity",
+    "cannot tell whether this buffer fits",
+    "memory the threads of this op hold at once",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",
@@ -49,6 +52,8 @@ SPARE_BYTES = 256 << 10
 def random_passes(rng, available=PASSES):
     names = rng.choices(list(available), k=rng.choice([0, 1, 1, 2, 2, 3, 4]))
     passes = [with_options(rng, name, available[name]) for name in names]
+    if rng.random() < 0.05:
+        passes.append(f"plan-memory{{capacity={rng.choice([100, 1 << 30])}}}")
     if not passes or rng.random() < 0.85:
         passes.insert(rng.randint(0, len(passes)), FREE)
     return passes

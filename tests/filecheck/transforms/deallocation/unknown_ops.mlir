@@ -57,3 +57,23 @@ func.func @main() {
 // CHECK-LABEL: @main(
 // CHECK: "lib.finish"
 // CHECK-NEXT: memref.dealloc %a
+
+// -----
+
+// Those in a callee or in a region count too.
+func.func private @start(%m: memref<4xf32>) {
+  "lib.start"(%m) : (memref<4xf32>) -> ()
+  return
+}
+func.func @nested(%c: i1) {
+  %a = memref.alloc() : memref<4xf32>
+  call @start(%a) : (memref<4xf32>) -> ()
+  scf.if %c {
+    "lib.finish"() : () -> ()
+  }
+  return
+}
+// CHECK-LABEL: @nested(
+// CHECK: "lib.finish"
+// CHECK-NEXT: }
+// CHECK-NEXT: memref.dealloc %a
