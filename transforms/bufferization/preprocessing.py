@@ -12,6 +12,7 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.control_flow import units
 from ...analysis.function_summary import FunctionSummaries
 from ...analysis.polynomials import ONE, ZERO
+from ...analysis.roots import owner_op
 from ...analysis.tensor_uses import use_at, use_behind
 from ...dialects.bufferizing.common import slice_of
 from ...dialects.common import shape_of
@@ -65,7 +66,10 @@ class ReadFromCarried(RewritePattern):
             return self._share_outputs(op, rewriter)
         for initial, carried, yielded, _ in LoopLikeOpInterface.required(op).carried(op):
             if is_tensor(initial.type) and (tile := self._tile_of_iteration(op, carried, yielded)):
-                _redirect(self._slices(initial, op, tile), carried)
+                # A slice that is taken after the update would need a copy of all the old tensor.
+                later = _ops_after(owner_op(yielded))
+                slices = self._slices(initial, op, tile)
+                _redirect((use for use in slices if use.operation not in later), carried)
 
     def _share_outputs(self, op: Operation, rewriter: PatternRewriter) -> None:
         block, count = op.regions[0].block, len(op.results)
@@ -130,6 +134,15 @@ class ReadFromCarried(RewritePattern):
     def _whole(self, tensor: SSAValue) -> Subset:
         dimensions = range(len(shape_of(tensor.type) or ()))
         return Subset(tuple(Range(ZERO, self._subsets.of((tensor, at)), ONE) for at in dimensions))
+
+
+def _ops_after(op: Operation) -> set[Operation]:
+    """In its block, with those in their regions."""
+    found, later = set[Operation](), op.next_op
+    while later is not None:
+        found.update(walk(later))
+        later = later.next_op
+    return found
 
 
 def _is_within(use: Use, loop: Operation) -> bool:

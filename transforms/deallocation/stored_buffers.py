@@ -186,6 +186,10 @@ class _Planner:
     def _can_wait(self, group: Group, buffers: list[MemoryObject]) -> bool:
         if not any(each.needs_list for each in group.parts) or any(map(_is_handle, buffers)):
             return False
+        # The ownership analysis may clone a table that callers can reach, with what it holds.
+        handed_out = self._aliases.contents(self._aliases.outside)
+        if any(each.number in handed_out for each in buffers):
+            return False
         for function, values in self._values.items():
             flow = self._aliases.flows[function]
             users = {use.operation for value in values for use in value.uses}
@@ -193,6 +197,7 @@ class _Planner:
             stores = (each for op in users for each in possible_stores(op, flow, self._calls))
             if (
                 function in self._concurrent
+                or (self._is_shared(group, function) and not self._calls.is_internal(function))
                 or any(flow.graph.points[op].node.scope.owner for op in users)
                 or not all(store.is_certain for store in stores)
             ):

@@ -143,3 +143,24 @@ func.func @main(%x: memref<8xf32>, %c: i1) -> memref<8xf32> {
   }
   return %r : memref<8xf32>
 }
+
+// -----
+
+// A public callee joins a stored buffer with one of its own, and frees only its own.
+func.func @either(%c: i1, %m: memref<4xi32>) {
+  %own = memref.alloc() : memref<4xi32>
+  cf.cond_br %c, ^end(%m : memref<4xi32>), ^end(%own : memref<4xi32>)
+^end(%chosen: memref<4xi32>):
+  %zero = arith.constant 0 : i32
+  linalg.fill ins(%zero : i32) outs(%chosen : memref<4xi32>)
+  return
+}
+func.func @main(%c: i1) {
+  %table = memref.alloca() : memref<memref<4xi32>>
+  affine.for %i = 0 to 3 {
+    %a = memref.alloc() : memref<4xi32>
+    func.call @either(%c, %a) : (i1, memref<4xi32>) -> ()
+    memref.store %a, %table[] : memref<memref<4xi32>>
+  }
+  return
+}
