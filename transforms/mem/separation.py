@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint
 from ...analysis.alias_analysis import AliasAnalysis
 from ...analysis.buffer_info import Alignments
 from ...analysis.call_graph import CallGraph
+from ...analysis.control_flow import returns_of
 from ...analysis.function_summary import FunctionSummaries, ModRef
 from ...analysis.graphs import reachable
 from ...analysis.roots import sources
@@ -84,7 +85,7 @@ def _separable(module: ModuleOp) -> list[ViewOp]:
     legality = Legality(mod_ref)
     obstacles = {view: why for each in units for view, why in legality.obstacles(each).items()}
     for view in filter(fixed.__contains__, originals):
-        obstacles[view] = "it is freed manually, or through memory"
+        obstacles[view] = "it is freed manually, or through memory, or also returned"
     for view, reason in obstacles.items():
         remark(originals[view], f"this view gets no storage of its own: {reason}")
     staying = legality.with_relatives(list(originals), obstacles)
@@ -114,7 +115,8 @@ def _analyse(module: ModuleOp, views: set[ViewOp]) -> tuple[ModuleModRef, list[O
 def _strip_frees(module: ModuleOp) -> dict[Operation, bool]:
     """For each view that is freed, whether its frees are now gone, for deallocation to redo.
 
-    It cannot redo those of a view that is stored in memory or freed manually, so they stay.
+    It cannot redo those of a view that is stored in memory or freed manually, so they stay. So do
+    those of one that its function both frees and returns: a new free could follow its store's.
     """
     if not (frees := [op for op in walk(module) if op.name == "mem.free_view"]):
         return {}
@@ -127,7 +129,12 @@ def _strip_frees(module: ModuleOp) -> dict[Operation, bool]:
             if origin.value and isinstance(view := origin.value.owner, ViewOp):
                 related.setdefault(free, []).append(view)
                 related.setdefault(view, []).append(free)
-                fixed += [view] * (origin.number in captured or is_manually_freed(view))
+                function = aliases.unit_of[origin.value]
+                is_freed_here = aliases.unit_of.get(free.operands[0]) is function
+                results = (each for end in returns_of(function) for each in end.operands)
+                is_returned = any(origin.number in aliases.origin_set(each) for each in results)
+                is_kept = origin.number in captured or is_manually_freed(view)
+                fixed += [view] * (is_kept or (is_freed_here and is_returned))
     kept = reachable(fixed, related.__getitem__)
     apply_pattern(EraseFree(), [free for free in frees if free in related and free not in kept])
     return {op: op not in kept for op in related if isinstance(op, ViewOp)}

@@ -208,9 +208,11 @@ class Predication:
         def own(is_in_steps: bool = False) -> SSAValue:
             runs = self._both(ops, active, ops.compare(less, start, end))
             span = ops.binary("subi", end, start)
-            span = ops.binary("ceildivsi", span, step) if is_in_steps else span
+            span = ops.binary("ceildivui", span, step) if is_in_steps else span
             return ops.select(runs, span, zero)
 
+        # The distance between two 64-bit bounds may not fit in a signed number, but the trips do.
+        has_common_step &= limit is not None or (counter.type != i64 and is_plain)
         if limit is None or (not has_common_step and least_step < 1):
             limit = widened(ops, own(not has_common_step), i64, True)
             limit = widened(ops, self._vote(ops, op, "maxsi", limit), wide, True)

@@ -41,6 +41,8 @@ REFUSALS = (
     "over its capacity",
     "cannot tell whether this buffer fits",
     "memory the threads of this op hold at once",
+    "views of one address cannot be told apart",
+    "its table is copied to where callers can reach it",
     "threads would have to keep track of it at once",
     "may or may not be stored where callers can reach it",
     "cannot tell whether this op frees or keeps a buffer",
