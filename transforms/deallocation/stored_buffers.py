@@ -248,7 +248,9 @@ class _Planner:
                     if not stored or not tables & aliases.outside:
                         continue
                     is_pointer = not (is_buffer(value.type) or is_integer(value.type))
-                    if tables - aliases.outside or is_pointer or not is_certain:
+                    # A table that some path returns may be dropped on another, or by a caller here.
+                    may_be_dropped = aliases.of_kind(tables, ObjectKind.ALLOCATION)
+                    if tables - aliases.outside or may_be_dropped or is_pointer or not is_certain:
                         buffer = aliases.members(stored)[0].value
                         raise _unknown_fate(
                             buffer, "it may or may not be stored where callers can reach it", op

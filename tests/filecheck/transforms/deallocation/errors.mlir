@@ -202,3 +202,18 @@ func.func @main(%x: memref<8xf32>, %c: i1) {
   return
 }
 // CHECK: error: this registration may not have ended when its buffer is freed
+
+// -----
+
+// A buffer is in a local table, and in one that only some paths return.
+!table = memref<memref<4xf32>>
+func.func @two_tables(%c: i1, %theirs: !table) -> !table {
+  %local = memref.alloca() : !table
+  %new = memref.alloc() : !table
+  %a = memref.alloc() : memref<4xf32>
+  memref.store %a, %local[] : !table
+  memref.store %a, %new[] : !table
+  %result = arith.select %c, %new, %theirs : !table
+  return %result : !table
+}
+// CHECK: error: cannot tell when to free this buffer, which is stored in memory
