@@ -13,36 +13,30 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     BytesAttr,
     DenseIntOrFPElementsAttr,
-    IntegerAttr,
     MemRefType,
     ModuleOp,
-    NoneAttr,
     StridedLayoutAttr,
     StringAttr,
     TensorType,
     UnitAttr,
     UnrankedMemRefType,
-    VectorType,
     i8,
-    i64,
 )
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
-from ...analysis.buffer_info import stated_alignment
 from ...analysis.control_flow import body_of
 from ...analysis.graphs import reachable
-from ...dialects.builders import INDEX, Ops, Size, constant_int, segments
+from ...dialects.builders import Ops, Size, constant_int
 from ...dialects.layouts import any_layout_like, layout_of
-from ...dialects.linalg.building import fill
 from ...dialects.mem import ViewOp, WindowOp
-from ...dialects.sizes import MALLOC_ALIGNMENT, element_bytes
+from ...dialects.sizes import element_bytes
 from ...dialects.spaces import GLOBAL, space_of
 from ...dialects.target import Target
-from ...dialects.textures import CHANNELS, TEXTURE, Image, is_texture
+from ...dialects.textures import TEXTURE, Image, is_texture
 from ...interfaces import FunctionOpInterface, OpError, ViewLikeOpInterface, op_name
 from ...interfaces.allocation import ALLOCATOR_ATTRIBUTE
 from ...interfaces.calls import (
@@ -56,6 +50,19 @@ from ..deallocation.lowering import LowerDeallocations
 from ..deallocation.to_memref import LowerClone
 from ..rewriting import apply_pattern, replace
 from ..storage.refreeing import EraseFree
+from .memref_builders import (
+    UPSTREAM_ALLOCATIONS,
+    build_allocation,
+    build_copy,
+    build_shaped,
+    build_view,
+    bytes_under,
+    cast_to_layout,
+    rank_one_type,
+    rebuild,
+    transfer_by_elements,
+    unscoped_type,
+)
 from .padding import VIEWS_BY_INDEX, require_padding_unseen
 from .retyping import (
     Buffer,
@@ -66,8 +73,7 @@ from .retyping import (
     needs_whole_texture,
 )
 
-_UPSTREAM_ALLOCATIONS = ("memref.alloc", "memref.alloca", "gpu.alloc")
-_ALLOCATIONS = ("mem.alloc", *_UPSTREAM_ALLOCATIONS)
+_ALLOCATIONS = ("mem.alloc", *UPSTREAM_ALLOCATIONS)
 _ON_ANY_LAYOUT = (
     *("memref.extract_aligned_pointer_as_index", "memref.extract_strided_metadata"),
     *("memref.assume_alignment", "memref.distinct_objects"),
@@ -109,9 +115,9 @@ class ConvertMemToMemRef(ModulePass):
         layouts.retyping.apply(op)
         for each, type_ in globals_.items():
             if type_ in layouts.pitched:
-                _pad_global(each, _unscoped(type_), min(layouts.padded[type_]))
+                _pad_global(each, unscoped_type(type_), min(layouts.padded[type_]))
             elif layouts.is_strided(type_):
-                each.properties["type"] = _unscoped(type_)
+                each.properties["type"] = unscoped_type(type_)
         apply_pattern(EraseFree(), [each for each in plan if each.name == "mem.free_view"])
         apply_pattern(LowerMem(plan, layouts, viewed), (each for each in plan if each.parent))
 
@@ -142,7 +148,7 @@ def _old_types(op: Operation) -> list[MemRefType[Attribute]]:
 
 def _pad_global(op: Operation, type_: MemRefType[Attribute], image: Image) -> None:
     """Make it a flat buffer that has the padding of the rows."""
-    flat = op.properties["type"] = _vector(type_, type_.element_type, image.channels)
+    flat = op.properties["type"] = rank_one_type(type_, type_.element_type, image.channels)
     value = op.properties.get("initial_value")
     if isa(value, DenseIntOrFPElementsAttr):
         data, row = value.data.data, image.width * image.texel_bytes
@@ -170,11 +176,6 @@ def _drop_allocators(function: Operation) -> None:
             if entry.get(ALLOCATOR_ATTRIBUTE) == StringAttr("mem.alloc"):
                 del entry[ALLOCATOR_ATTRIBUTE]
                 put(function, entries)
-
-
-def _unscoped(type_: Attribute) -> MemRefType[Attribute]:
-    assert isa(type_, MemRefType)
-    return MemRefType(type_.element_type, type_.shape, type_.layout)
 
 
 class _Layouts:
@@ -220,7 +221,7 @@ class _Layouts:
             layout = StridedLayoutAttr([1 if each == 1 else None for each in old], None)
             return MemRefType(type_.element_type, type_.shape, layout)
         if type_ not in self.padded:
-            return _unscoped(type_)
+            return unscoped_type(type_)
         image = min(self.padded[type_])
         strides: list[int | None] = [*image.strides(type_.get_shape())]
         if type_ in self._open:
@@ -300,9 +301,9 @@ class LowerMem(RewritePattern):
         elif op.name == "mem.free":
             ops.add("memref.dealloc", op.operands)
         elif op.name == "mem.copy":
-            _copy(ops, *op.operands)
+            build_copy(ops, *op.operands)
         elif op.name in _TRANSFERS:
-            results = _transfer_by_elements(ops, op)
+            results = transfer_by_elements(ops, op)
         elif op.name == "mem.texture_load":
             results = ops.add(
                 "vector.load", [*op.operands, ops.constant(0)], op.result_types
@@ -315,13 +316,15 @@ class LowerMem(RewritePattern):
             # Of a source whose layout is unknown, MLIR infers an unknown one whatever the op.
             source, result = (any_layout_like(v.type) for v in (op.operands[0], op.results[0]))
             operands = [ops.cast(op.operands[0], source), *op.operands[1:]]
-            results = [_restated(ops, _remade(ops, op, operands, result), memref_of(op.results[0]))]
+            results = [
+                cast_to_layout(ops, rebuild(ops, op, operands, result), memref_of(op.results[0]))
+            ]
         elif op.name == "memref.get_global" and (old := self.plan[op][0]) in self.layouts.pitched:
             image, type_ = min(self.layouts.padded[old]), memref_of(op.results[0])
-            flat = _remade(ops, op, [], _vector(type_, type_.element_type, image.channels))
-            results = [ops.cast(_shaped(ops, flat, type_.get_shape(), image), type_)]
+            flat = rebuild(ops, op, [], rank_one_type(type_, type_.element_type, image.channels))
+            results = [ops.cast(build_shaped(ops, flat, type_.get_shape(), image), type_)]
         elif op.name in _MAKING_DENSE:
-            dense = _remade(ops, op, op.operands, _unscoped(self.plan[op][-1]))
+            dense = rebuild(ops, op, op.operands, unscoped_type(self.plan[op][-1]))
             results = [ops.cast(dense, op.results[0].type)]
         else:
             return
@@ -331,14 +334,14 @@ class LowerMem(RewritePattern):
         type_, image = memref_of(op.results[0]), self.layouts.image(self.plan[op][-1], op)
         if image is None and (op not in self.viewed or type_.element_type == i8):
             old = self.plan[op][-1]
-            dense = _unscoped(old) if self.layouts.is_strided(old) else type_
-            return ops.cast(_allocation(ops, op, dense, op.operands), type_)
+            dense = unscoped_type(old) if self.layouts.is_strided(old) else type_
+            return ops.cast(build_allocation(ops, op, dense, op.operands), type_)
         width = element_bytes(type_.element_type) or 1
         sizes = [*(size for size in type_.get_shape() if size != DYNAMIC_INDEX), *op.operands]
         total = image.bytes if image else reduce(ops.times, sizes, width)
         dynamic = [] if isinstance(total, int) else [total]
-        storage = _allocation(ops, op, _vector(type_, i8, total), dynamic, width)
-        return ops.cast(_view(ops, storage, 0, type_, image, op.operands), type_)
+        storage = build_allocation(ops, op, rank_one_type(type_, i8, total), dynamic, width)
+        return ops.cast(build_view(ops, storage, 0, type_, image, op.operands), type_)
 
     def _window(self, ops: Ops, op: WindowOp) -> SSAValue:
         """The part of the store that a view or a copy of bytes names."""
@@ -355,142 +358,6 @@ class LowerMem(RewritePattern):
             here = MemRefType(there.element_type, there.shape, there.layout, type_.memory_space)
             store = ops.value("memref.memory_space_cast", [store], here)
         if offset == 0 and old_store.element_type == old_part.element_type:
-            return _shaped(ops, store, type_.get_shape(), image)
-        storage, start = _bytes_under(ops, store, self.layouts.image(old_store, op))
-        return _view(ops, storage, ops.plus(start, offset), type_, image)
-
-
-def _remade(ops: Ops, op: Operation, operands: Sequence[SSAValue], type_: Attribute) -> SSAValue:
-    new = ops.add(op.name, operands, [type_], **op.properties)
-    new.attributes.update(op.attributes)
-    return new.results[0]
-
-
-def _restated(ops: Ops, view: SSAValue, type_: MemRefType[Attribute]) -> SSAValue:
-    """Under a type that knows more. MLIR folds a cast away, even where a vector load needs it."""
-    if view.type == type_:
-        return view
-    rank, base = type_.get_num_dims(), MemRefType(type_.element_type, [])
-    metadata = ops.add("memref.extract_strided_metadata", [view], [base, *[INDEX] * (1 + 2 * rank)])
-    start, offset, *found = metadata.results
-    stated = (*type_.get_shape(), *(type_.get_strides() or ()))
-    entries = [
-        value if number is None or number == DYNAMIC_INDEX else number
-        for number, value in zip(stated, found, strict=True)
-    ]
-    sizes, strides = entries[:rank], entries[rank:]
-    return ops.strided("memref.reinterpret_cast", [start], type_, [offset], sizes, strides)
-
-
-def _vector(like: MemRefType[Attribute], element: Attribute, size: Size) -> MemRefType[Attribute]:
-    shape = [size if isinstance(size, int) else DYNAMIC_INDEX]
-    return MemRefType(element, shape, memory_space=like.memory_space)
-
-
-def _allocation(
-    ops: Ops, like: Operation, type_: Attribute, sizes: Sequence[SSAValue], width: int = 1
-) -> SSAValue:
-    name = like.name if like.name in _UPSTREAM_ALLOCATIONS else "memref.alloc"
-    properties = {key: each for key, each in like.properties.items() if key != "allocator"}
-    if name == "gpu.alloc":
-        properties |= segments(0, len(sizes), 0)
-    else:
-        properties |= segments(len(sizes), 0)
-        # A mem.alloc has its target's alignment without saying so, and planning counts on that.
-        implied = Target.of(like).base_alignment if like.name == "mem.alloc" else 1
-        alignment = max(stated_alignment(like), implied, width & -width)
-        if alignment > (1 if name == "memref.alloca" else MALLOC_ALIGNMENT):
-            properties["alignment"] = IntegerAttr(alignment, i64)
-    op = ops.add(name, sizes, [type_], **properties)
-    op.attributes.update(like.attributes)
-    return op.results[0]
-
-
-def _shaped(ops: Ops, buffer: SSAValue, shape: Sequence[int], image: Image | None) -> SSAValue:
-    """The elements from the start of `buffer` on, in rows that are dense or those of `image`."""
-    old = memref_of(buffer)
-    dense = MemRefType(old.element_type, shape, memory_space=old.memory_space)
-    strides = image.strides(tuple(shape)) if image else [s or 1 for s in dense.get_strides() or ()]
-    layout = StridedLayoutAttr(strides, 0) if image else NoneAttr()
-    type_ = MemRefType(old.element_type, shape, layout, old.memory_space)
-    return ops.strided("memref.reinterpret_cast", [buffer], type_, [0], shape, strides)
-
-
-def _view(
-    ops: Ops,
-    storage: SSAValue,
-    offset: Size,
-    like: MemRefType[Attribute],
-    image: Image | None,
-    sizes: Sequence[SSAValue] = (),
-) -> SSAValue:
-    shape = [image.channels] if image else like.get_shape()
-    dense = MemRefType(like.element_type, shape, memory_space=like.memory_space)
-    view = ops.value("memref.view", [storage, ops.as_value(offset), *sizes], dense)
-    return _shaped(ops, view, like.get_shape(), image) if image else view
-
-
-def _bytes_under(ops: Ops, store: SSAValue, image: Image | None) -> tuple[SSAValue, Size]:
-    """A buffer of bytes, and where in it `store` starts."""
-    type_, base = memref_of(store), store
-    if type_.element_type == i8 and type_.get_num_dims() == 1:
-        return store, 0
-    # These keep the base pointer, and a store has no offset from that.
-    while isinstance(base, OpResult) and base.op.name in ("memref.cast", "memref.reinterpret_cast"):
-        base = base.op.operands[0]
-    if isinstance(base, OpResult) and base.op.name == "memref.view":
-        storage, start = base.op.operands[:2]
-        return storage, start if (known := constant_int(start)) is None else known
-    if image:
-        count: Size = image.channels
-    else:
-        count = reduce(ops.times, ops.sizes(store, type_.get_shape()), 1)
-    flat_type = _vector(type_, type_.element_type, count)
-    flat = ops.strided("memref.reinterpret_cast", [store], flat_type, [0], [count], [1])
-    if type_.element_type == i8:
-        return flat, 0
-    # No memref op changes an element type other than i8. LLVM's pointers have none, so this
-    # cast goes when the module is lowered to them.
-    width = element_bytes(type_.element_type) or 1
-    as_bytes = _vector(type_, i8, count * width if isinstance(count, int) else count)
-    return ops.value("builtin.unrealized_conversion_cast", [flat], as_bytes), 0
-
-
-def _transfer_by_elements(ops: Ops, op: Operation) -> Sequence[SSAValue]:
-    """MLIR lowers a GPU transfer to one run of bytes, whatever the strides of its target."""
-    *tokens, target, source = op.operands
-    if tokens:
-        ops.add("gpu.wait", tokens)
-    if op.name == "gpu.memcpy":
-        ops.add("memref.copy", [source, target])
-    else:
-        ops.append(fill(source, target))
-    return [ops.value("gpu.wait", (), token) for token in op.result_types]
-
-
-def _copy(ops: Ops, source: SSAValue, target: SSAValue) -> None:
-    one, other = memref_of(source), memref_of(target)
-    if one.shape == other.shape:
-        ops.add("memref.copy", [source, target])
-    elif one.layout == NoneAttr():
-        ops.add("memref.copy", [_shaped(ops, source, other.get_shape(), None), target])
-    elif other.layout == NoneAttr():
-        ops.add("memref.copy", [source, _shaped(ops, target, one.get_shape(), None)])
-    else:
-        block, body = Block(arg_types=[INDEX]), Ops()
-        places = [_texel(body, each, block.args[0]) for each in (source, target)]
-        texel = body.value("vector.load", places[0], VectorType(one.element_type, [CHANNELS]))
-        body.add("vector.store", [texel, *places[1]])
-        body.add("scf.yield")
-        block.add_ops(body)
-        bounds = [ops.constant(n) for n in (0, one.element_count() // CHANNELS, 1)]
-        ops.add("scf.for", bounds, [], [Region(block)])
-
-
-def _texel(ops: Ops, texture: SSAValue, number: Size) -> list[SSAValue]:
-    """The texture, and the indices of its texel that has this number."""
-    indices: list[Size] = [0]
-    for size in reversed(memref_of(texture).get_shape()[1:-1]):
-        indices.append(ops.remainder(number, size))
-        number = ops.quotient(number, size)
-    return [texture, *map(ops.as_value, (number, *reversed(indices)))]
+            return build_shaped(ops, store, type_.get_shape(), image)
+        storage, start = bytes_under(ops, store, self.layouts.image(old_store, op))
+        return build_view(ops, storage, ops.plus(start, offset), type_, image)
