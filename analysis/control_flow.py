@@ -180,6 +180,10 @@ class FlowGraph:
     def entry(self) -> Node:
         return self.scopes[0].entry
 
+    def is_reachable(self, op: Operation) -> bool:
+        """Whether `op` is in this graph, and a path leads to it."""
+        return op in self.points and self.points[op].node.index >= 0
+
     def is_loop(self, stage: int) -> bool:
         nodes = self.stages[stage]
         return len(nodes) > 1 or any(edge.target is nodes[0] for edge in nodes[0].outgoing)

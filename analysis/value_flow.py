@@ -122,10 +122,10 @@ class ValueFlow:
     def users(self) -> dict[Operation, list[SSAValue]]:
         """The ops that can run and do more with some of the values than pass them along an edge."""
         found: dict[Operation, list[SSAValue]] = {}
-        forwarded, points = self.graph.forwarded(), self.graph.points
+        forwarded = self.graph.forwarded()
         for value in (key for key in self.flows if not isinstance(key, int)):
             for op in dict.fromkeys(use.operation for use in value.uses):
-                if (op, value) not in forwarded and op in points and points[op].node.index >= 0:
+                if (op, value) not in forwarded and self.graph.is_reachable(op):
                     found.setdefault(op, []).append(value)
         for op in self.captured:
             found.setdefault(op, [])

@@ -17,12 +17,12 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ..interfaces.branching import SEGMENT_SIZES
+from ..interfaces.views import Size
 from .common import element_type, segment_sizes
 from .registry import lookup, op_class
 
 INDEX = IndexType()
 
-Size = int | SSAValue
 
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 

@@ -315,8 +315,7 @@ class _Planner:
                 raise _unknown_fate(buffer, "its free needs a value that its table outlives")
 
     def _runs(self, call: Operation) -> bool:
-        point = self._calls.graph(self._calls.caller[call]).points.get(call)
-        return point is not None and point.node.index >= 0
+        return self._calls.graph(self._calls.caller[call]).is_reachable(call)
 
     def _reserve(self, owned: OwnedList, op: Operation, home: Scope) -> None:
         """Parallel iterations can append if there is room for all of them before they start."""

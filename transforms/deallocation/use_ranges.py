@@ -52,7 +52,7 @@ def definitions_and_uses(
     graph = unit.graph
     for value in values:
         ops = owner_op(value), *(use.operation for use in value.uses)
-        yield from (op for op in ops if op in graph.points and graph.points[op].node.index >= 0)
+        yield from filter(graph.is_reachable, ops)
     roots = {root for value in values for root in unit.of(value).roots}
     for (node, offset), root in pending.uses[graph.unit]:
         yield from node.ops[offset : offset + 1] if root in roots else ()

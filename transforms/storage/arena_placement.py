@@ -52,7 +52,7 @@ class ArenaPlacer:
         self._unit, self._graph, self._small = unit, unit.graph, pressure.small(unit)
         self._demands: dict[Scope, list[_Demand]] = {}
         """For each scope, by position."""
-        for call in filter(unit.runs, pressure.demanding_calls(unit)):
+        for call in filter(unit.graph.is_reachable, pressure.demanding_calls(unit)):
             self._add_demand(call, None, inf)
         for buffer in unit.buffers:
             size = most_bytes(buffer.value, unit.bounds)

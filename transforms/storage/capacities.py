@@ -142,7 +142,7 @@ class _Check:
         if (size := packing.lower_bound(items)) > self._capacity:
             raise overflow(self._space, size, self._capacity, items, [op for _, op in shares])
         for call in self._calls.calls[function]:
-            is_recursion = self._calls.is_recursive_call(call) and unit.runs(call)
+            is_recursion = self._calls.is_recursive_call(call) and unit.graph.is_reachable(call)
             at = unit.position_in_body(call) if is_recursion else -1
             for each in outermost:
                 if (
@@ -175,7 +175,7 @@ class _Check:
         return Holding(scope, self._space, packing.Item(at, at + 1, size), op)
 
     def _others(self, unit: UnitLifetimes) -> Iterator[Holding]:
-        for call in filter(unit.runs, self._calls.calls[unit.graph.unit]):
+        for call in filter(unit.graph.is_reachable, self._calls.calls[unit.graph.unit]):
             if size := self._peaks.get(self._calls.target[call]):
                 yield self._during(unit, call, size)
         is_called = self._calls.targets_with[unit.graph.unit]

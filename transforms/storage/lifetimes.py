@@ -185,10 +185,6 @@ class UnitLifetimes:
     def position(self, op: Operation) -> int:
         return self.loops.position(self.graph.points[op])
 
-    def runs(self, op: Operation) -> bool:
-        """Whether a path leads to it."""
-        return op in self.graph.points and self.graph.points[op].node.index >= 0
-
     def resets(self, pool: SSAValue) -> list[int]:
         """The positions of the ops that get an allocator's operand but no buffer.
 
@@ -198,7 +194,7 @@ class UnitLifetimes:
             self._resets[pool] = sorted(
                 self.position(op)
                 for op in (use.operation for use in pool.uses)
-                if self.runs(op) and not (is_pure(op) or op.regions or op.successors)
+                if self.graph.is_reachable(op) and not (is_pure(op) or op.regions or op.successors)
                 if not any(map(is_buffer, (*op.operand_types, *op.result_types)))
             )
         return self._resets[pool]

@@ -42,16 +42,21 @@ def scf_if(scope):
     scope.tensors += results
 
 
-def scf_for(scope):
+def _counted_loop(scope, dialect, bounds, ends):
+    """`bounds` has a place for the upper one, which is chosen among `ends`."""
     initial, counter = _some(scope), scope.name()
     carried, results = (scope.fresh(each.shape for each in initial) for _ in range(2))
     scope.emit(
-        f"{names(results)} = scf.for {counter} = %c0 to {scope.rng.choice(['%n', '%c3'])} step %c1 "
+        f"{names(results)} = {dialect}.for {counter} = {bounds.format(scope.rng.choice(ends))} "
         f"iter_args({bindings(carried, initial)}) -> ({types(carried)}) {{"
     )
     _counted(body := scope.nested(*carried), counter)
-    scope.emit(f"scf.yield {typed(_body(body, carried, carried))}\n}}")
+    scope.emit(f"{dialect}.yield {typed(_body(body, carried, carried))}\n}}")
     scope.tensors += results
+
+
+def scf_for(scope):
+    _counted_loop(scope, "scf", "%c0 to {} step %c1", ["%n", "%c3"])
 
 
 def tiled(scope):
@@ -159,15 +164,7 @@ def switch(scope):
 
 
 def affine_for(scope):
-    initial, counter = _some(scope), scope.name()
-    carried, results = (scope.fresh(each.shape for each in initial) for _ in range(2))
-    scope.emit(
-        f"{names(results)} = affine.for {counter} = 0 to {scope.rng.choice([0, 3])} "
-        f"iter_args({bindings(carried, initial)}) -> ({types(carried)}) {{"
-    )
-    _counted(body := scope.nested(*carried), counter)
-    scope.emit(f"affine.yield {typed(_body(body, carried, carried))}\n}}")
-    scope.tensors += results
+    _counted_loop(scope, "affine", "0 to {}", [0, 3])
 
 
 def dead_block(scope):
